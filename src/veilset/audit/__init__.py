@@ -1,0 +1,1 @@
+"""Attacks on released values. Nothing here knows how a release was made."""

@@ -1,0 +1,159 @@
+"""Train attackers, choose among them on validation rows, and score them once on audit rows."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from veilset import limits, parallel
+from veilset.audit import attackers
+from veilset.audit.intervals import auc, averaged, group_auc
+from veilset.audit.record import AttackerResult, Estimate, GroupResult
+from veilset.audit.views import Views
+from veilset.data.labels import Label
+from veilset.data.splits import Split
+
+ON_UNSEEN = ", trained on unseen rows"
+
+
+@dataclass(frozen=True)
+class Guesses:
+    """One attacker's probabilities by group, for the validation rows and the audit rows."""
+
+    validation: np.ndarray
+    audit: np.ndarray
+    block: np.ndarray  # audit rows of one block were scored by one model
+
+
+@dataclass(frozen=True)
+class Outcome:
+    chosen: AttackerResult
+    interval: tuple[float, float]
+    attackers: list[AttackerResult]
+    groups: list[GroupResult]
+    accuracy: float
+    balanced_accuracy: float
+    constant_guess: float
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(auc=self.chosen.auc, interval=self.interval)
+
+
+def _halves(person: np.ndarray) -> np.ndarray:
+    """0 or 1 for each row, with each person on one side."""
+    return np.unique(person, return_inverse=True)[1] % 2
+
+
+def guess(
+    views: Views, label: Label, split: Split, seed: int, *, names: Iterable[str] = attackers.ALL, unseen: bool = False
+) -> dict[str, Guesses]:
+    """Each attacker learns from the fitting rows.
+
+    A release can look cleaner on the rows that it was fitted on than on others. With `unseen`, each attacker also
+    learns from the others alone: the validation rows and the two halves of the audit rows, each guessed from the rest.
+    """
+    half = _halves(split.person[split.audit])
+    parts = [split.validation, split.audit[half == 0], split.audit[half == 1]]
+    if not len(split.audit):
+        inner = _halves(split.person[split.validation])
+        parts = [split.validation[inner == 0], split.validation[inner == 1]]
+    lessons = [("", split.fit, np.concatenate(parts))]
+    if unseen:
+        lessons += [(ON_UNSEEN, np.concatenate(parts[:i] + parts[i + 1 :]), part) for i, part in enumerate(parts)]
+    has_text = attackers.TEXT in names and bool(views.long_texts())
+    jobs = [(name, *lesson) for name in names if name != attackers.TEXT or has_text for lesson in lessons]
+
+    def work(job: tuple[str, str, np.ndarray, np.ndarray]) -> np.ndarray:
+        name, _, rows, asked = job
+        rows = rows[label.known[rows]]
+        distinct, inverse = np.unique(views.row_of[asked], return_inverse=True)
+        lesson = attackers.Lesson(views, views.row_of[rows], label.codes[rows], len(label.groups), distinct, seed)
+        if views.size == 1 or len(np.unique(lesson.codes)) < 2 or not len(asked):
+            return np.tile(lesson.prior(), (len(asked), 1))
+        return attackers.ALL[name](lesson)[inverse]
+
+    chances: dict[str, np.ndarray] = {}
+    for (name, suffix, _, asked), result in zip(jobs, parallel.each(work, jobs), strict=True):
+        chances.setdefault(name + suffix, np.zeros((len(label.codes), len(label.groups)), np.float32))[asked] = result
+    return {
+        name: Guesses(table[split.validation], table[split.audit], half * name.endswith(ON_UNSEEN))
+        for name, table in chances.items()
+    }
+
+
+def validation_aucs(guesses: Mapping[str, Guesses], label: Label, split: Split) -> np.ndarray:
+    """Attackers by groups."""
+    codes = label.codes[split.validation]
+    known = codes >= 0
+    groups = range(len(label.groups))
+    return np.array([[auc(one.validation[known, c], codes[known] == c) for c in groups] for one in guesses.values()])
+
+
+def measurable(counts: np.ndarray) -> np.ndarray:
+    """The groups that count towards the mean. Where none has enough rows, all that are present stand in."""
+    enough = np.minimum(counts, counts.sum() - counts) >= limits.FEWEST_MEASURED
+    return enough if enough.any() else (counts > 0) | (not counts.any())
+
+
+def score(guesses: Mapping[str, Guesses], label: Label, split: Split) -> Outcome:
+    """The attacker that was best on the validation rows gives the attack AUC, and likewise for each group.
+
+    The upper end of each interval is the highest of any attacker, so a poor choice cannot produce a PASS.
+    """
+    known = label.known[split.audit]
+    codes = label.codes[split.audit][known]
+    person = np.unique(split.person[split.audit][known], return_inverse=True)[1]
+    counts = np.bincount(codes, minlength=len(label.groups))
+    counted = measurable(counts)
+    on_validation = validation_aucs(guesses, label, split)
+
+    results, by_group = [], []
+    for (name, one), chosen_by in zip(guesses.items(), on_validation, strict=True):
+        aucs = [group_auc(one.audit[known, c], codes == c, person, one.block[known]) for c in range(len(counts))]
+        mean = averaged([group for group, counts_in in zip(aucs, counted, strict=True) if group and counts_in])
+        results.append(AttackerResult(name=name, validation_auc=chosen_by[counted].mean(), **mean.model_dump()))
+        by_group.append([averaged([group]) if group else None for group in aucs])
+    chosen = max(results, key=lambda result: result.validation_auc)
+
+    groups = []
+    for c, name in enumerate(label.groups):
+        own = by_group[int(on_validation[:, c].argmax())][c]
+        highest = max((estimate.interval[1] for row in by_group if (estimate := row[c])), default=1.0)
+        groups.append(
+            GroupResult(
+                name=name,
+                rows=counts[c],
+                measured=bool(min(counts[c], len(codes) - counts[c]) >= limits.FEWEST_MEASURED),
+                auc=own.auc if own else None,
+                interval=(own.interval[0], highest) if own else None,
+            )
+        )
+    interval = (chosen.interval[0], max(result.interval[1] for result in results))
+    return Outcome(chosen, interval, results, groups, *_accuracies(guesses, label, split, counted))
+
+
+def _accuracies(
+    guesses: Mapping[str, Guesses], label: Label, split: Split, counted: np.ndarray
+) -> tuple[float, float, float]:
+    """Accuracy, balanced accuracy and the constant guess. Each has its own best attacker, chosen on validation rows."""
+    share = (label.take(split.fit).counts() + 0.5) / len(split.fit)
+
+    def measure(chances: np.ndarray, rows: np.ndarray, balanced: bool) -> float:
+        codes = label.codes[rows]
+        if balanced:
+            right = (chances * counted / share).argmax(axis=1) == codes
+            return float(np.mean([right[codes == c].mean() for c in np.flatnonzero(counted) if c in codes] or [0]))
+        return float((chances.argmax(axis=1) == codes).sum() / max((codes >= 0).sum(), 1))
+
+    def best(balanced: bool) -> float:
+        one = max(guesses.values(), key=lambda one: measure(one.validation, split.validation, balanced))
+        return measure(one.audit, split.audit, balanced)
+
+    counts = label.take(split.audit).counts()
+    constant = float(counts.max() / max(counts.sum(), 1))
+    return max(best(False), constant), max(best(True), 1 / max(int(counted.sum()), 2)), constant
+
+
+def attack(views: Views, label: Label, split: Split, seed: int, names: Iterable[str] = attackers.ALL) -> Outcome:
+    return score(guess(views, label, split, seed, names=names), label, split)

@@ -1,0 +1,72 @@
+"""AUC of each group against the rest, with 95% intervals.
+
+The variance is DeLong's, summed by person. The interval is Wilson's at the sample size which that variance implies,
+and never claims more rows than there are: DeLong's variance alone is zero for a constant or a perfect attacker.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import rankdata
+
+from veilset.audit.record import Estimate
+
+Z = 1.959964
+
+
+@dataclass(frozen=True)
+class GroupAuc:
+    auc: float
+    influence: np.ndarray  # of each person on the AUC
+    most_rows: float  # the effective sample size of an attacker who guesses at random
+
+
+def auc(score: np.ndarray, member: np.ndarray) -> float:
+    inside = int(member.sum())
+    if inside in (0, len(member)):
+        return 0.5
+    return float((rankdata(score)[member].mean() - (inside + 1) / 2) / (len(member) - inside))
+
+
+def group_auc(score: np.ndarray, member: np.ndarray, person: np.ndarray, block: np.ndarray) -> GroupAuc | None:
+    """Scores are compared only within a block, as each block may have been scored by its own model."""
+    wins = np.full(len(score), np.nan)  # the share of the other side that each row is ranked rightly against
+    for rows in (np.flatnonzero(block == part) for part in np.unique(block)):
+        inside, outside = rows[member[rows]], rows[~member[rows]]
+        if len(inside) and len(outside):
+            ranks = rankdata(score[rows])
+            wins[inside] = (ranks[member[rows]] - rankdata(score[inside])) / len(outside)
+            wins[outside] = 1 - (ranks[~member[rows]] - rankdata(score[outside])) / len(inside)
+    sides = [member & ~np.isnan(wins), ~member & ~np.isnan(wins)]
+    if not sides[0].any():
+        return None
+    influence = np.zeros(len(score))
+    for side in sides:
+        influence[side] = (wins[side] - wins[side].mean()) / side.sum()
+    most_rows = 3 / sum(1 / len(np.unique(person[side])) for side in sides)
+    return GroupAuc(float(wins[sides[0]].mean()), np.bincount(person, influence), most_rows)
+
+
+def averaged(groups: list[GroupAuc]) -> Estimate:
+    """The mean AUC of one or more groups, with its interval."""
+    if not groups:
+        return Estimate(auc=0.5, interval=(0, 1))
+    mean = float(np.mean([group.auc for group in groups]))
+    variance = float((np.mean([group.influence for group in groups], axis=0) ** 2).sum())
+    # C groups against the rest carry the information of C − 1.
+    rows = len(groups) * max(len(groups) - 1, 1) / sum(1 / group.most_rows for group in groups)
+    if variance > 0 and 0 < mean < 1:
+        rows = min(rows, mean * (1 - mean) / variance)
+    centre = (mean + Z**2 / (2 * rows)) / (1 + Z**2 / rows)
+    half = Z * np.sqrt(mean * (1 - mean) / rows + Z**2 / (4 * rows**2)) / (1 + Z**2 / rows)
+    return Estimate(auc=mean, interval=(max(min(centre - half, mean), 0), min(max(centre + half, mean), 1)))
+
+
+def r_squared(truth: np.ndarray, guess: np.ndarray) -> tuple[float, tuple[float, float]]:
+    """R², and its interval by the delta method."""
+    error, spread = (truth - guess) ** 2, (truth - truth.mean()) ** 2
+    if not spread.any():
+        return 0.0, (0.0, 0.0)
+    ratio = float(error.mean() / spread.mean())
+    half = float(Z * (error - ratio * spread).std() / spread.mean() / np.sqrt(len(truth)))
+    return 1 - ratio, (1 - ratio - half, min(1 - ratio + half, 1))

@@ -1,0 +1,108 @@
+"""What an audit found. This is the content of audit.json, from which the report is built."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+Verdict = Literal["PASS", "FAIL", "INCONCLUSIVE"]
+Interval = tuple[float, float]
+
+
+class Estimate(BaseModel):
+    auc: float
+    interval: Interval
+
+
+class AttackerResult(Estimate):
+    name: str
+    validation_auc: float
+
+
+class GroupResult(BaseModel):
+    name: str
+    rows: int
+    measured: bool  # whether it has enough audit rows to count towards the attack AUC
+    auc: float | None
+    interval: Interval | None
+
+
+class Certificate(BaseModel):
+    balanced_accuracy: float | None
+    chance: float
+    distinct_rows: int
+    explanation: str
+
+
+class Leakage(BaseModel):
+    """Of one sensitive column."""
+
+    verdict: Verdict
+    reason: str
+    attack_auc: float
+    interval: Interval
+    attacker: str
+    accuracy: float
+    balanced_accuracy: float
+    constant_guess: float
+    r2: float | None = None
+    certified_balanced_accuracy: float | None = None
+    certificate: Certificate | None = None
+    rows_to_settle: int | None = None
+    attackers: list[AttackerResult]
+    groups: list[GroupResult]
+    controls: dict[str, Estimate] = {}
+    proxies: dict[str, float] = {}
+
+
+class Utility(BaseModel):
+    """Of one target."""
+
+    metric: Literal["AUC", "R²"]
+    score: float
+    interval: Interval
+    accuracy: float | None = None
+    raw_score: float | None = None
+    raw_accuracy: float | None = None
+
+
+class Point(BaseModel):
+    """A release on the trade-off: its mean utility over the targets, and its highest attack AUC."""
+
+    name: str
+    utility: float
+    attack_auc: float
+    accuracy: float | None = None
+    attack_accuracy: float | None = None
+
+
+class Similarity(BaseModel):
+    """One metric of the reconstruction attack. Where it is unavailable, `reason` says why."""
+
+    attack: float | None
+    mean_image: float | None
+    reason: str | None = None
+
+
+class Reconstruction(BaseModel):
+    attacker: str
+    validation_mse: dict[str, float]
+    images: int
+    metrics: dict[str, Similarity]
+
+
+class Audit(BaseModel):
+    verdict: Verdict
+    summary: str
+    max_attack_auc: float
+    utility: dict[str, Utility]
+    sensitive: dict[str, Leakage]
+    release_hash: str = ""
+    rows: dict[str, int]
+    columns: list[str]
+    alternatives: list[Point] = []
+    reconstruction: Reconstruction | None = None
+    notices: list[str] = []
+    not_covered: list[str]
+    settings: dict[str, Any] = {}
+    release: dict[str, Any] = {}  # a description for the report; the audit itself never reads it
+    generated_data: bool = False

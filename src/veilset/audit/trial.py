@@ -1,0 +1,52 @@
+"""Attacks on a candidate release, on validation rows alone."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from veilset.audit import attack, attackers
+from veilset.audit.certificate import ROWS_A_VALUE
+from veilset.audit.leakage import Question
+from veilset.audit.utility import regress
+from veilset.audit.views import Views
+from veilset.data.labels import Label
+from veilset.selection import Budget, Trial, gain_of
+
+
+def budget_of(question: Question, audit_rows: int) -> Budget:
+    validation = question.split.validation
+    counts = tuple(label.take(validation).counts() for label in question.sensitive)
+    return Budget(question.limit, counts, audit_rows / len(validation))
+
+
+def _aucs(views: Views, label: Label, question: Question, names: Iterable[str], unseen: bool) -> tuple[float, np.ndarray]:
+    split = question.split
+    guesses = attack.guess(views, label, split, question.seed, names=names, unseen=unseen)
+    aucs = attack.validation_aucs(guesses, label, split)
+    return float(aucs[:, attack.measurable(label.take(split.validation).counts())].mean(axis=1).max()), aucs.max(axis=0)
+
+
+def try_out(released: pl.DataFrame, question: Question, *, thorough: bool = False) -> Trial:
+    """`question.split` must have no audit rows."""
+    assert not len(question.split.audit)
+    views = Views(released)
+    is_coarse = views.size * ROWS_A_VALUE <= len(question.split.validation) or views.size <= 16
+    # With few distinct rows, looking each one up is the best attack there is, and takes no time.
+    fast = (attackers.EXACT, "linear") if is_coarse else attackers.FAST
+    names = attackers.ALL if thorough else fast
+    leaks = [_aucs(views, label, question, names, is_coarse or thorough) for label in question.sensitive]
+    scores = [
+        _aucs(views, label, question, fast, False)[0]
+        if label.values is None
+        else regress(views, label, question.split, question.seed).score
+        for label in question.targets
+    ]
+    gains = [gain_of(score, continuous=t.values is not None) for score, t in zip(scores, question.targets, strict=True)]
+    return Trial(
+        utility=float(np.mean(scores)),
+        gain=float(np.mean(gains)),
+        group_aucs=tuple(groups for _, groups in leaks),
+        attack_aucs=tuple(mean for mean, _ in leaks),
+        certifiable=is_coarse,
+    )

@@ -1,0 +1,140 @@
+"""The commands that train and attack."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+import typer
+from typer import Argument, Option
+
+import veilset
+from veilset.cli import options as o
+from veilset.cli.terminal import Bars, say
+from veilset.report.text import summary
+
+if TYPE_CHECKING:
+    from veilset.audit.record import Audit
+
+NOT_PASSED = 3
+
+commands = typer.Typer()
+
+
+def _for_images(text: str, *names: str) -> Any:
+    return Option(*names, help=text, rich_help_panel=o.IMAGES)
+
+
+def _conclude(audit: "Audit", out: Path) -> None:
+    say("\n".join(["", *summary(audit.model_dump()), f"Report: {out / 'report.html'}"]))
+    if audit.verdict != "PASS":
+        raise typer.Exit(NOT_PASSED)
+
+
+@commands.command()
+def demo(
+    kind: Annotated[str, Argument(metavar="[tables|images]")] = "tables",
+    out: Annotated[Path | None, Option(help="The run folder to write. By default a new veilset-demo folder.")] = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Fit and audit on generated data, in about a minute."""
+    if out is None:
+        out, number = Path("veilset-demo"), 1
+        while out.exists() and not overwrite:
+            out = Path(f"veilset-demo-{(number := number + 1)}")
+    _conclude(veilset.demo(cast(Any, kind), out, overwrite=overwrite, progress=Bars()).audit, out)
+
+
+@commands.command()
+def fit(
+    data: o.Data,
+    target: o.Target,
+    sensitive: o.Sensitive,
+    out: o.OutFolder,
+    max_attack_auc: o.Limit = 0.60,
+    effort: o.Effort = "normal",
+    method: Annotated[str, Option(metavar="auto|paper", help="veilset's own method, or the paper's as published.")] = "auto",
+    seed: o.Seed = 0,
+    id: o.Id = None,
+    keep: o.Keep = None,
+    ignore: o.Ignore = None,
+    group: o.Group = None,
+    use_sensitive: Annotated[bool, Option("--use-sensitive", help="With --method paper: let formulas read the sensitive column.")] = False,
+    overwrite: o.Overwrite = False,
+    encoder: Annotated[str | None, _for_images("small, unet, or the name of a timm model.")] = None,
+    image_size: Annotated[int | None, _for_images("The side in pixels to which images are resized.")] = None,
+    radius: Annotated[float | None, _for_images("Of the low-pass filter, from 0 (centre) to 1 (corner).")] = None,
+    coefficients: Annotated[int | None, _for_images("How many to send, instead of a radius.")] = None,
+    bits: Annotated[int | None, _for_images("For each coefficient, 1 to 8.")] = None,
+    epochs: Annotated[int | None, _for_images("Passes over the fitting images.")] = None,
+    device: Annotated[str, _for_images("auto, cpu, cuda or mps.")] = "auto",
+    processes: Annotated[int, _for_images("Train on this many GPUs or CPU processes.")] = 1,
+    gallery: Annotated[bool, _for_images("Put originals, releases and reconstructions in the report.", "--gallery")] = False,
+    skip_broken: o.SkipBroken = False,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+    date_format: o.DateFormat = None,
+    header_row: o.HeaderRow = None,
+    columns: o.Columns = None,
+    sheet: o.Sheet = None,
+    category: o.Category = None,
+) -> None:
+    """Learn a release of a table or of images, audit it, and write the report."""
+    run = veilset.fit(
+        data,
+        target=target,
+        sensitive=sensitive,
+        out=out,
+        max_attack_auc=max_attack_auc,
+        effort=cast(Any, effort),
+        method=cast(Any, method),
+        seed=seed,
+        id=id,
+        keep=keep,
+        ignore=ignore,
+        group=group,
+        use_sensitive=use_sensitive,
+        overwrite=overwrite,
+        images=veilset.ImageOptions(encoder, image_size, radius, coefficients, bits, epochs, cast(Any, device), processes, gallery, skip_broken),
+        reading=o.reading(encoding, separator, decimal, date_format, header_row, columns, sheet, category),
+        progress=Bars(),
+    )
+    _conclude(run.audit, out)
+
+
+@commands.command()
+def audit(
+    data: Annotated[Path, Argument(metavar="DATA", help="The released columns, with the sensitive ones beside them.")],
+    sensitive: o.Sensitive,
+    out: o.OutFolder,
+    target: Annotated[list[str] | None, Option(metavar="COL", help="A column to measure utility on. Repeats.")] = None,
+    max_attack_auc: o.Limit = 0.60,
+    seed: o.Seed = 0,
+    id: o.Id = None,
+    ignore: o.Ignore = None,
+    group: o.Group = None,
+    overwrite: o.Overwrite = False,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+    date_format: o.DateFormat = None,
+    header_row: o.HeaderRow = None,
+    columns: o.Columns = None,
+    sheet: o.Sheet = None,
+    category: o.Category = None,
+) -> None:
+    """Attack any table, whichever tool made it, and give a verdict."""
+    result = veilset.audit_table(
+        data,
+        sensitive=sensitive,
+        target=target,
+        out=out,
+        max_attack_auc=max_attack_auc,
+        seed=seed,
+        id=id,
+        ignore=ignore,
+        group=group,
+        overwrite=overwrite,
+        reading=o.reading(encoding, separator, decimal, date_format, header_row, columns, sheet, category),
+        progress=Bars(),
+    )
+    _conclude(result, out)

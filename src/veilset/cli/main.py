@@ -1,0 +1,51 @@
+"""The `veilset` command, and its exit codes."""
+
+import io
+import signal
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from veilset.cli import learning, using
+from veilset.cli.terminal import complain, say
+from veilset.errors import InputError
+
+BAD_INPUT = 2
+
+# Typer's own tracebacks would print local variables, and with them rows.
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(learning.commands)
+app.add_typer(using.commands)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        say(f"veilset {version('veilset')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(_: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False) -> None:
+    """Share data that still does its job, without the attribute that must stay private.
+
+    Exit codes: 0 done (PASS); 2 bad input; 3 written, but the verdict is FAIL or INCONCLUSIVE.
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed, as on Ctrl-C
+    try:
+        app(arguments, prog_name="veilset")
+    except InputError as error:
+        for problem in str(error).splitlines():
+            complain("Error", problem, "bold red")
+        sys.exit(BAD_INPUT)
+    except OSError as error:
+        where = f": {error.filename}" if error.filename else ""
+        complain("Error", f"{error.strerror or error}{where}. Check the path, its permissions and the free disk space.", "bold red")
+        sys.exit(BAD_INPUT)

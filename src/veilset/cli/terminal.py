@@ -1,0 +1,54 @@
+"""Progress bars and messages. Users' text is printed as text, never as markup."""
+
+import time
+from collections.abc import Iterable, Iterator, Sized
+from typing import TypeVar
+
+from rich import progress as bars
+from rich.console import Console
+from rich.text import Text
+
+from veilset.progress import Progress
+from veilset.report.text import printable
+
+T = TypeVar("T")
+
+COLOURS = {"PASS": "bold green", "FAIL": "bold red", "INCONCLUSIVE": "bold yellow"}
+
+out = Console(soft_wrap=True)
+err = Console(soft_wrap=True, stderr=True)
+
+
+def say(text: str) -> None:
+    line = Text(printable(text))
+    for word, style in COLOURS.items():
+        line.highlight_regex(rf"(?m)^{word}(?=:)", style)
+    out.print(line)
+
+
+def complain(label: str, text: str, style: str) -> None:
+    err.print(Text.assemble((f"{label}: ", style), printable(text)))
+
+
+class Bars(Progress):
+    """A bar for each stage on a terminal. In a log, a line when a stage starts and one a minute while it lasts."""
+
+    def track(self, items: Iterable[T], stage: str, total: int | None = None) -> Iterator[T]:
+        total = len(items) if total is None and isinstance(items, Sized) else total
+        stage = printable(stage)
+        if err.is_terminal:
+            title = bars.TextColumn("{task.description:<32}", markup=False)
+            columns = title, bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeRemainingColumn(elapsed_when_finished=True)
+            with bars.Progress(*columns, console=err, transient=total is None) as bar:
+                yield from bar.track(items, total, description=stage)
+            return
+        err.print(Text(f"{stage} ..."))
+        start = told = time.monotonic()
+        for done, item in enumerate(items, 1):
+            yield item
+            if total and (now := time.monotonic()) - told > 60:
+                told = now
+                err.print(Text(f"  {done / total:.0%}, about {(now - start) * (total / done - 1) / 60:.0f} min left"))
+
+    def notice(self, text: str) -> None:
+        complain("Note", text, "yellow")

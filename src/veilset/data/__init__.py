@@ -1,0 +1,1 @@
+"""Reading tables and images, the roles of columns, and splits."""

@@ -1,0 +1,101 @@
+"""Where the table starts in a grid of cells, and what its columns are called."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from itertools import chain, islice
+
+from veilset import limits
+from veilset.data.grid import HEAD_LINES, Row
+from veilset.data.names import listed, plain
+from veilset.errors import InputError
+from veilset.settings import ReadOptions
+
+NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
+TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def names_found(cells: list[str], expected: Collection[str]) -> int:
+    return len({plain(cell) for cell in cells} & {plain(name) for name in expected})
+
+
+def _first_full_row(head: list[Row]) -> int:
+    width = Counter(len(cells) for _, cells in head).most_common(1)[0][0]
+    most = max(_filled(cells) for _, cells in head)
+    return next((i for i, (_, cells) in enumerate(head) if len(cells) >= width and _filled(cells) > most / 2), 0)
+
+
+def _looks_like_data(cells: list[str], below: list[Row]) -> bool:
+    """A header holds few numbers, and its names do not come up again in their columns."""
+    texts = [(i, cell.strip()) for i, cell in enumerate(cells) if cell.strip()]
+    like = sum(
+        bool(NUMBER.fullmatch(text)) or any(i < len(row) and row[i].strip() == text for _, row in below)
+        for i, text in texts
+    )
+    return like > len(texts) / 3
+
+
+def _locate(head: list[Row], expected: Collection[str], options: ReadOptions, source: str) -> tuple[list[str], int]:
+    """The header's cells, and the position in `head` of the first row of data."""
+    if options.header_row is not None:
+        at = next((i for i, (number, _) in enumerate(head) if number == options.header_row), None)
+        if at is None:
+            raise InputError(f"Line {options.header_row} of {source} is empty or missing. Check --header-row.")
+        return list(options.columns) or head[at][1], at + 1
+    at = _first_full_row(head)
+    if options.columns:
+        return list(options.columns), at + (names_found(head[at][1], options.columns) > len(options.columns) / 2)
+    # Names that the caller is looking for tell the header from a title, group names or codes above it.
+    hits = [names_found(cells, expected) for _, cells in head[at : at + 20]]
+    if max(hits):
+        at += hits.index(max(hits))
+    elif _looks_like_data(head[at][1], head[at + 1 :]):
+        raise InputError(
+            f"{source} seems to have no header: line {head[at][0]} looks like data. Add a first line of names, or "
+            f"name its {len(head[at][1])} columns with --columns a,b,c. If that line is the header, pass --header-row."
+        )
+    return head[at][1], at + 1
+
+
+def split_header(
+    rows: Iterator[Row], expected: Collection[str], options: ReadOptions, source: str
+) -> tuple[list[str], Iterator[list[str]]]:
+    """Column names ('' where a column has none) and the rows of data, each as wide as the names."""
+    # A lone empty cell in quotes is the missing value of a one-column table, not an empty line.
+    rows = (row for row in rows if row[1] == [""] or any(map(str.strip, row[1])))
+    head = list(islice(rows, HEAD_LINES))
+    if not head:
+        raise InputError(f"{source} is empty. Give a table with a header and rows.")
+    if max(len(cells) for _, cells in head) > limits.COLUMNS:
+        raise InputError(f"{source} has more than {limits.COLUMNS:,} columns. Keep only those that matter.")
+    cells, start = _locate(head, expected, options, source)
+    names = [cell.strip() for cell in cells]
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise InputError(f"{source} has several columns called {listed(repeated)}. Give each its own name.")
+    return names, _body(chain(head[start:], rows), cells, source)
+
+
+def _body(rows: Iterator[Row], header: list[str], source: str) -> Iterator[list[str]]:
+    width = len(header)
+    named = max((i + 1 for i, name in enumerate(header) if name.strip()), default=0)
+    last: Row | None = None
+    totals_before = 0
+    for number, cells in rows:
+        if (cells == [""] and width > 1) or cells == header:  # files joined end to end repeat their header
+            continue
+        if len(cells) != width:
+            if len(cells) < named or _filled(cells[width:]):
+                raise InputError(
+                    f"Line {number} of {source} has {len(cells)} cells, but there are {width} columns. Remove the "
+                    "line if it is a note, put quotes around cells that hold the separator, or pass --separator."
+                )
+            cells = (cells + [""] * width)[:width]
+        totals_before += last is not None and bool(TOTAL.fullmatch(last[1][0].strip()))
+        last = number, cells
+        yield cells
+    if last and not totals_before and TOTAL.fullmatch(last[1][0].strip()):
+        raise InputError(f"Line {last[0]} of {source} looks like a row of totals. Remove it.")

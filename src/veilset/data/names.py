@@ -1,0 +1,38 @@
+"""Finding the columns that a user or a recipe names."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from veilset.errors import refuse
+
+
+def plain(name: str) -> str:
+    """A name without what people vary when they type it: letter case, spaces, underscores and hyphens."""
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
+
+
+def find_columns(wanted: Iterable[str], present: Sequence[str]) -> dict[str, str]:
+    """Each wanted name's column in `present`. One error lists all that are missing, each with the nearest name."""
+    spellings: dict[str, list[str]] = {}
+    for column in present:
+        spellings.setdefault(plain(column), []).append(column)
+    found, problems = {}, []
+    for name in wanted:
+        matches = spellings.get(plain(name), [])
+        if name in matches or len(matches) == 1:
+            found[name] = name if name in matches else matches[0]
+        elif matches:
+            problems.append(f"'{name}' could be {listed(matches)}. Spell it exactly as in the header.")
+        elif nearest := difflib.get_close_matches(plain(name), spellings, n=1):
+            problems.append(f"There is no column '{name}'. Did you mean '{spellings[nearest[0]][0]}'?")
+        else:
+            problems.append(f"There is no column '{name}'. Add it, or check its spelling against the header.")
+    refuse(problems)
+    return found
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    quoted = [f"'{name}'" for name in names]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if len(quoted) > most else "")

@@ -1,0 +1,28 @@
+"""When two cells mean the same category, and when a cell means nothing."""
+
+import polars as pl
+
+# "None" and "unknown" are real categories, so they are not here.
+MISSING = ("", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n")
+# In a column of numbers or dates, these mean nothing as well.
+NO_NUMBER = (*MISSING, "-", "--", ".", "–", "none", "nat", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!")
+TRUE = ("true", "yes", "t", "y", "1")
+FALSE = ("false", "no", "f", "n", "0")
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Any column as text. Whole numbers lose their '.0', which a missing value elsewhere may have caused."""
+    text = column.cast(pl.String)
+    return text.str.replace(r"\.0+$", "") if column.dtype.is_float() or column.dtype.is_decimal() else text
+
+
+def tidy(column: pl.Series, missing: tuple[str, ...] = MISSING) -> pl.Series:
+    """Text without stray spaces or compatibility characters, and null where it means nothing."""
+    text = as_text(column).str.normalize("NFKC").str.strip_chars()
+    return text.set(text.str.to_lowercase().is_in(missing).fill_null(False), None)
+
+
+def category_keys(column: pl.Series, *, boolean: bool = False) -> pl.Series:
+    """The spelling under which a recipe looks a category up."""
+    keys = tidy(column).str.to_lowercase()
+    return keys.replace(dict.fromkeys(TRUE, "true") | dict.fromkeys(FALSE, "false")) if boolean else keys

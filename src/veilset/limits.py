@@ -1,0 +1,19 @@
+"""Limits on input. Past one of them comes a quick refusal; docs/files.md lists them."""
+
+COLUMNS = 5_000
+FORMULA_DEPTH = 32
+FORMULA_NODES = 20_000
+TABLE_ENTRIES = 1_000  # bins or categories in one table of a formula
+CLASSES = 100  # distinct values of a target or sensitive column that is not a number
+IMAGE_PIXELS = 120_000_000
+IMAGE_SIDE = 512  # of the square that an encoder reads
+COEFFICIENTS = 4_096
+JSON_BYTES = 32_000_000
+MODEL_BYTES = 2_000_000_000
+WORKBOOK_BYTES = 2_000_000_000  # unpacked
+LINE_CHARACTERS = 4_000_000
+
+FEWEST_ROWS = 50
+FEWEST_SHARING = 20  # people behind any category or bin that a recipe stores
+FEWEST_NAMED = 5  # rows of a group whose name may appear in a report
+FEWEST_MEASURED = 20  # audit rows of a group that counts towards the attack AUC

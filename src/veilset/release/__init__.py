@@ -1,0 +1,1 @@
+"""What is saved and applied. Nothing here imports torch."""

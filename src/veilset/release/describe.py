@@ -1,0 +1,97 @@
+"""A recipe as lines and small tables that a person can read."""
+
+from datetime import datetime, timedelta
+from itertools import pairwise
+
+from veilset.release.formula import Bins, Call, Column, Formula, Frozen, Lookup, Missing, Scale, Sum
+from veilset.release.operators import OPERATORS
+from veilset.release.recipe import Recipe
+
+
+class Table(Frozen):
+    name: str
+    of: str
+    rows: list[tuple[str, str]]
+
+
+class Description(Frozen):
+    formulas: list[tuple[str, str]]
+    tables: list[Table]
+    notes: list[str]
+
+
+def number(value: float) -> str:
+    return f"{value:.12g}".replace("-", "−", value < 0)
+
+
+def _date(days: float) -> str:
+    if abs(days) > 500_000:
+        return f"day {number(days)}"
+    return (datetime(1970, 1, 1) + timedelta(days=days)).isoformat(" ", "seconds").removesuffix(" 00:00:00")
+
+
+class _Writer:
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.tables: dict[Formula, Table] = {}
+        self.fills: dict[str, str] = {}
+
+    def text(self, node: Formula) -> str:
+        if isinstance(node, Column):
+            self.fills[node.column] = self._value(node, node.fill)
+            return node.column if node.column.isidentifier() else f"`{node.column}`"
+        if isinstance(node, Missing):
+            return f"is_missing({node.column})"
+        if isinstance(node, Lookup | Bins):
+            return self._table(node)
+        if isinstance(node, Scale):
+            sign = "+" if node.shift < 0 else "−"
+            return f"({self._operand(node.arg)} {sign} {number(abs(node.shift))}) × {number(node.factor)}"
+        if isinstance(node, Call):
+            pattern = OPERATORS[node.name].text
+            return pattern.format(*map(self.text if pattern.endswith(")") else self._operand, node.args))
+        parts = (
+            f"{'−' if weight < 0 else '+'} {'' if abs(weight) == 1 else number(abs(weight)) + ' × '}{self._operand(term)}"
+            for weight, term in node.terms
+        )
+        return " ".join(parts).removeprefix("+ ")
+
+    def _operand(self, node: Formula) -> str:
+        is_open = isinstance(node, Scale | Sum) or (isinstance(node, Call) and OPERATORS[node.name].text[-1] != ")")
+        return f"({self.text(node)})" if is_open else self.text(node)
+
+    def _value(self, of: Formula, value: float) -> str:
+        return _date(value) if isinstance(of, Column) and self.recipe.inputs[of.column] == "date" else number(value)
+
+    def _table(self, node: Lookup | Bins) -> str:
+        if isinstance(node, Lookup):
+            kind, of = "map", node.column
+            rows = [*node.table, ("(any other)", node.other), ("(missing)", node.missing)]
+        else:
+            kind, of = "levels" if node.is_levels else "bins", self.text(node.arg)
+            edges = [self._value(node.arg, edge) for edge in node.edges]
+            ranges = [f"under {edges[0]}", *(f"{a} to under {b}" for a, b in pairwise(edges)), f"{edges[-1]} or more"]
+            rows = list(zip(ranges, node.values, strict=True))
+        if node not in self.tables:
+            name = f"{kind}{len(self.tables) + 1}"
+            title = "the sum" if isinstance(node, Bins) and isinstance(node.arg, Sum) else of
+            self.tables[node] = Table(name=name, of=title, rows=[(key, number(value)) for key, value in rows])
+        return f"{self.tables[node].name}({of})"
+
+
+def describe(recipe: Recipe) -> Description:
+    writer = _Writer(recipe)
+    formulas = [(name, writer.text(formula)) for name, formula in recipe.outputs.items()]
+    notes = []
+    if writer.fills:
+        fills = ", ".join(f"{column} = {value}" for column, value in writer.fills.items())
+        notes.append(f"Missing values count as: {fills}.")
+    if any("/" in text for _, text in formulas):
+        notes.append("Division by zero gives 0.")
+    if recipe.keep:
+        notes.append(f"Released unchanged: {', '.join(recipe.keep)}.")
+    if recipe.ids:
+        notes.append(f"Passed through for joins: {', '.join(recipe.ids)}.")
+    if recipe.needs_sensitive:
+        notes.append(f"Applying this recipe needs the sensitive column {', '.join(recipe.needs_sensitive)}.")
+    return Description(formulas=formulas, tables=list(writer.tables.values()), notes=notes)

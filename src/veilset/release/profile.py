@@ -1,0 +1,92 @@
+"""A coarse picture of the audited rows, to tell when new rows have drifted away from them."""
+
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+from veilset import limits
+from veilset.data.names import listed
+from veilset.release.evaluate import Evaluator, positions
+from veilset.release.formula import Bins, Column, Frozen, Lookup, walk
+from veilset.release.recipe import Recipe
+
+FAR = 0.25  # the share of rows that would have to change cells
+SAMPLE = 10_000  # rows of each batch that are counted
+
+
+class Shares(Frozen):
+    """Shares of the cells of one column: those of `cells`, and last the missing values."""
+
+    cells: Bins | Lookup
+    shares: tuple[float, ...]
+
+
+class Profile(Frozen):
+    columns: dict[str, Shares]
+    spellings: dict[str, str] = {}  # decimal marks and date formats of the fitted table
+
+
+def _count(cells: Bins | Lookup, name: str, typed: pl.DataFrame) -> np.ndarray:
+    if isinstance(cells, Lookup):
+        return np.bincount(positions(cells, typed), minlength=len(cells.table) + 2)
+    index = np.where(typed[name].is_null(), len(cells.values), Evaluator(typed)(cells))
+    return np.bincount(index.astype(int), minlength=len(cells.values) + 1)
+
+
+def _cells(column: pl.Series) -> Bins | Lookup:
+    values = column.drop_nulls()
+    if column.dtype == pl.String:
+        counts = values.rename("key").value_counts().sort("count", "key", descending=True).head(20)
+        keys = counts.filter(pl.col("count") >= limits.FEWEST_SHARING)["key"]
+        return Lookup(column=column.name, table=tuple((key, 0) for key in keys), other=0, missing=0)
+    cuts = np.quantile(values.clip(-1e29, 1e29), [0.2, 0.4, 0.6, 0.8]) if len(values) else [0]
+    # Just above each quantile, so that a value which most rows share has a cell of its own.
+    edges = tuple(sorted({float(f"{cut + abs(cut) * 1e-4 + 1e-9:.5g}") for cut in cuts}))
+    return Bins(arg=Column(column=column.name), edges=edges, values=tuple(range(len(edges) + 1)))
+
+
+def profile_of(typed: pl.DataFrame, spellings: dict[str, str]) -> Profile:
+    columns = {}
+    for column in typed:
+        cells = _cells(column)
+        shares = _count(cells, column.name, typed) / len(column)
+        columns[column.name] = Shares(cells=cells, shares=tuple(shares.round(2)))
+    return Profile(columns=columns, spellings={name: spellings[name] for name in columns if name in spellings})
+
+
+class Watch:
+    """Counts batches of new rows, then says what sets them apart from the audited ones."""
+
+    def __init__(self, profile: Profile, recipe: Recipe | None = None) -> None:
+        self.profile = profile
+        nodes = [node for formula in recipe.outputs.values() for node in walk(formula)] if recipe else []
+        self.lookups = {node.column: node for node in nodes if isinstance(node, Lookup)}
+        self.counts = {name: np.zeros(len(column.shares)) for name, column in profile.columns.items()}
+        self.unseen: Counter[str] = Counter()
+
+    def see(self, typed: pl.DataFrame) -> None:
+        sample = typed.gather_every(typed.height // SAMPLE + 1)
+        for name, column in self.profile.columns.items():
+            self.counts[name] += _count(column.cells, name, sample)
+        for name, lookup in self.lookups.items():
+            self.unseen[name] += int((~typed[name].is_in([key for key, _ in lookup.table])).sum())
+
+    def notices(self) -> list[str]:
+        found = []
+        if unseen := +self.unseen:
+            counts = ", ".join(f"{count:,} in '{name}'" for name, count in unseen.items())
+            found.append(f"Rows with an unseen or rare category got its column's value for any other: {counts}.")
+        drifted = [
+            name
+            for name, counts in self.counts.items()
+            if counts.sum()
+            and np.abs(counts / counts.sum() - self.profile.columns[name].shares).sum() / 2
+            > FAR + np.sqrt(len(counts) / counts.sum()) / 2  # what chance alone can move in so few rows
+        ]
+        if drifted:
+            found.append(
+                f"These rows have drifted far from the audited ones in {listed(drifted)}, so the verdict does not "
+                "cover them. Audit this output, or fit again."
+            )
+        return found

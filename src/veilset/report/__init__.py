@@ -1,0 +1,1 @@
+"""Audit records, as plain JSON data, to HTML and text."""

@@ -1,0 +1,52 @@
+"""One offline HTML page, built from the audit record alone."""
+
+import html
+from statistics import fmean
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from veilset.report import plots, text
+from veilset.report.text import Record
+
+CONTROLS = {
+    "raw data": "should succeed, or the attackers prove little",
+    "shuffled labels": "should fail, near 0.5",
+    "target alone": "what the labels give away by themselves",
+    "release plus target": "what a recipient with labels holds",
+}
+
+_templates = Environment(
+    loader=PackageLoader("veilset.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
+_templates.filters["score"] = lambda value: "–" if value is None else f"{value:.3f}"
+_templates.filters["percent"] = lambda value: "–" if value is None else f"{value:.1%}"
+_templates.filters["interval"] = lambda pair: "–" if pair is None else f"{pair[0]:.3f} to {pair[1]:.3f}"
+_templates.filters["count"] = "{:,}".format
+
+
+def render(template: str, **values: Any) -> str:
+    return _templates.get_template(template).render(**values)
+
+
+def audit_page(audit: Record, gallery: bytes | None = None) -> str:
+    plot = None
+    if audit["utility"]:
+        worst = max(audit["sensitive"].values(), key=lambda leak: leak["attack_auc"])
+        point = {**worst, "utility": fmean(one["score"] for one in audit["utility"].values())}
+        metric = ", ".join(dict.fromkeys(one["metric"] for one in audit["utility"].values()))
+        plot = plots.trade_off([point], audit["alternatives"], metric, audit["max_attack_auc"])
+    return render(
+        "audit.html",
+        **audit,
+        plot=plot,
+        gap=text.accuracy_gap(audit),
+        gallery=gallery and plots.data_uri(gallery, "png"),
+        purposes=CONTROLS,
+        generated=text.GENERATED,
+    )
+
+
+def in_frame(page: str) -> str:
+    """For a notebook, whose own styles the page must not touch."""
+    return f'<iframe sandbox srcdoc="{html.escape(page)}" style="width:100%;height:640px;border:0"></iframe>'

@@ -1,0 +1,44 @@
+"""The trade-off between utility and leakage, as a picture."""
+
+import base64
+import io
+from collections.abc import Sequence
+
+from matplotlib.figure import Figure
+
+from veilset.report.text import Record
+
+INK, ACCENT, LIMIT = "#444c56", "#0b5cad", "#b42318"
+MARKERS = "sD^vP<>"
+
+
+def data_uri(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def trade_off(own: Sequence[Record], others: Sequence[Record], metric: str, limit: float | None = None) -> str:
+    """`own` is the release, with its `interval`, or the releases along a frontier."""
+    figure = Figure(figsize=(8.6, 3.9), layout="constrained")
+    axes = figure.subplots()
+    x, y = [point["attack_auc"] for point in own], [point["utility"] for point in own]
+    axes.plot(x, y, "o-" if len(own) > 1 else "o", color=ACCENT, markersize=9, zorder=3, label="veilset" if len(own) > 1 else "this release")
+    for point in own:
+        if "interval" in point:
+            axes.plot(point["interval"], [point["utility"]] * 2, "|-", color=ACCENT, label="its 95% interval")
+        else:
+            axes.annotate(point["name"], (point["attack_auc"], point["utility"]), (7, -13), textcoords="offset points", color=ACCENT, fontsize=9)
+    for point, marker in zip(others, MARKERS, strict=False):
+        axes.plot(point["attack_auc"], point["utility"], marker, color=INK, markersize=7, label=point["name"])
+    if limit is not None:
+        axes.axvline(limit, color=LIMIT, linestyle="--", linewidth=1.2, label=f"limit {limit:g}")
+        axes.axvspan(limit, 1.02, color=LIMIT, alpha=0.05, linewidth=0)
+    axes.set(xlabel="attack AUC (0.5 is a coin toss; lower is better)", ylabel=f"utility ({metric})")
+    axes.set_xlim(min([0.48, *(value - 0.02 for value in x)]), 1.02)
+    low, high = axes.get_ylim()
+    pad = max(0.1 * (high - low), (0.06 - (high - low)) / 2)
+    axes.set_ylim(low - pad, min(high + pad, 1.005))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.2)
+    figure.legend(loc="outside right center", frameon=False)
+    figure.savefig(buffer := io.BytesIO(), format="png", dpi=150, metadata={"Software": None})
+    return data_uri(buffer.getvalue(), "png")

@@ -1,0 +1,59 @@
+"""The summary and the formulas for a terminal."""
+
+import re
+import textwrap
+from typing import Any, TypeAlias
+
+Record: TypeAlias = dict[str, Any]
+
+GENERATED = "This is a demo on generated data: no real person is behind it."
+
+
+def printable(text: str) -> str:
+    """Control characters in users' names would steer the terminal, so they are spelled out."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def _change(before: float | None, after: float) -> str:
+    return f"{after:.3f}" if before is None else f"{before:.3f} raw -> {after:.3f} released"
+
+
+def accuracy_gap(audit: Record) -> tuple[float, float] | None:
+    """The image paper's figures: the mean accuracy on the targets, and the best attack's accuracy."""
+    accuracies = [one["accuracy"] for one in audit["utility"].values()]
+    if not audit["reconstruction"] or None in accuracies:
+        return None
+    return sum(accuracies) / len(accuracies), max(leak["accuracy"] for leak in audit["sensitive"].values())
+
+
+def summary(audit: Record) -> list[str]:
+    lines = [GENERATED] * audit["generated_data"] + [audit["summary"]]
+    for name, one in audit["utility"].items():
+        lines.append(f"  utility    {name}: {one['metric']} {_change(one['raw_score'], one['score'])}")
+    for name, leak in audit["sensitive"].items():
+        raw = leak["controls"].get("raw data", {}).get("auc")
+        lines.append(f"  leakage    {name}: attack AUC {_change(raw, leak['attack_auc'])}")
+        certificate = leak["certificate"]
+        if certificate["balanced_accuracy"] is None:
+            lines.append(f"  certified  {name}: no bound. {certificate['explanation']}")
+        else:
+            lines.append(
+                f"  certified  {name}: no attacker on one row beats {certificate['balanced_accuracy']:.1%} balanced "
+                f"accuracy (chance {certificate['chance']:.1%}; 95% confidence; rows like the audited ones)"
+            )
+    if pair := accuracy_gap(audit):
+        lines.append(f"  accuracy   utility {pair[0]:.1%}, attack {pair[1]:.1%}, gap {100 * (pair[0] - pair[1]):.1f} points")
+    if audit["reconstruction"]:
+        psnr = audit["reconstruction"]["metrics"]["PSNR"]
+        lines.append(f"  rebuilt    PSNR {psnr['attack']:.2f} dB; the mean image scores {psnr['mean_image']:.2f} dB")
+    return [printable(line) for line in lines]
+
+
+def description(release: Record) -> list[str]:
+    lines = []
+    for name, formula in release["formulas"]:
+        lines += textwrap.wrap(f"{name} = {formula}", 110, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
+    for table in release["tables"]:
+        width = max(len(key) for key, _ in table["rows"])
+        lines += ["", f"{table['name']}({table['of']})", *(f"  {key:<{width}}  {value:>8}" for key, value in table["rows"])]
+    return [printable(line) for line in [*lines, *[""] * bool(release["notes"]), *release["notes"]]]

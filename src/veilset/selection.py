@@ -1,0 +1,100 @@
+"""Choosing the most useful candidate that is likely to pass the audit. Only validation rows count here."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from veilset import limits
+
+CAUTION = 1.3  # standard errors by which validation rows and audit rows may differ: nine times in ten
+MOST_MARGIN = 0.6  # of the room between a coin toss and the limit; with few rows no margin would make a PASS likely
+LEAST_GAIN = 0.03
+LEAST_SHARE_OF_GAIN = 0.25
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A candidate on the validation rows."""
+
+    utility: float  # the mean over the targets
+    gain: float  # over a constant: 2 × AUC − 1, or the root of R²
+    group_aucs: tuple[np.ndarray, ...]  # for each sensitive column
+    attack_aucs: tuple[float, ...]
+    certifiable: bool
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The limit, less the room that the audit's interval will take."""
+
+    limit: float
+    validation_counts: tuple[np.ndarray, ...]  # rows in each group, for each sensitive column
+    audit_ratio: float  # audit rows for each validation row
+
+    def _variances(self, counts: np.ndarray) -> np.ndarray:
+        """Of each group's AUC on the validation rows."""
+        return (1 / np.maximum(counts, 1) + 1 / np.maximum(counts.sum() - counts, 1)) / 12
+
+    def aims(self) -> list[float]:
+        aims = []
+        for counts in self.validation_counts:
+            measured = counts * self.audit_ratio >= limits.FEWEST_MEASURED
+            variances = self._variances(counts)[measured if measured.any() else slice(None)]
+            error = np.sqrt(variances.mean() / max(len(variances) - 1, 1))
+            margin = error * (1.96 / np.sqrt(self.audit_ratio) + CAUTION * np.sqrt(1 + 1 / self.audit_ratio))
+            aims.append(self.limit - min(float(margin), MOST_MARGIN * (self.limit - 0.5)) * (self.limit < 1))
+        return aims
+
+    def excess(self, trial: Trial) -> float:
+        """How far a candidate is over its aims. A single group may stand at the limit, as only more fails it."""
+        over = [auc - aim for auc, aim in zip(trial.attack_aucs, self.aims(), strict=True)]
+        for aucs, counts in zip(trial.group_aucs, self.validation_counts, strict=True):
+            noise = np.sqrt(self._variances(counts)) * np.where(counts < limits.FEWEST_MEASURED, 3, 0.5)
+            over.append(float((aucs - noise).max()) - self.limit)
+        return max(over)
+
+
+def gain_of(score: float, *, continuous: bool) -> float:
+    """Utility on one scale from 0 to 1, whatever its metric."""
+    return float(np.sqrt(max(score, 0))) if continuous else max(2 * score - 1, 0)
+
+
+def is_useful(gain: float, best_gain: float) -> bool:
+    return gain >= max(LEAST_GAIN, LEAST_SHARE_OF_GAIN * best_gain)
+
+
+@dataclass(frozen=True)
+class Choice:
+    index: int
+    trial: Trial
+    fits: bool  # whether it is useful and within the aims
+
+    def notices(self, limit: float) -> list[str]:
+        if self.fits:
+            return []
+        return [
+            f"Nothing useful fits the limit of {limit:g} with room for the audit's interval. The release is the useful "
+            f"candidate that leaked least (AUC {max(self.trial.attack_aucs):.3f} on validation rows). "
+            "Raise --max-attack-auc, or give more rows."
+        ]
+
+
+def choose(trials: Sequence[Trial], budget: Budget, confirm: Callable[[int], Trial] | None = None) -> Choice:
+    """`trials` come from quick attackers. `confirm` sets all attackers on the favourite, until one withstands them."""
+    known, confirmed = list(trials), set[int]()
+    tolerance = max(0.003, 0.25 / np.sqrt(budget.validation_counts[0].sum()))
+    while True:
+        best_gain = max(trial.gain for trial in known)
+        useful = [i for i, trial in enumerate(known) if is_useful(trial.gain, best_gain)]
+        within = [i for i in useful if budget.excess(known[i]) <= 0]
+        if within:
+            top = max(known[i].utility + tolerance * known[i].certifiable for i in within)
+            equal = [i for i in within if known[i].utility + tolerance * known[i].certifiable >= top - 0.0003]
+            index = min(equal, key=lambda i: max(known[i].attack_aucs))
+        else:
+            index = min(useful or range(len(known)), key=lambda i: budget.excess(known[i]))
+        if confirm is None or index in confirmed or not within:
+            return Choice(index, known[index], bool(within))
+        known[index] = confirm(index)
+        confirmed.add(index)

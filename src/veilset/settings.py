@@ -1,0 +1,93 @@
+"""What a user can set, checked once."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from veilset import limits
+from veilset.errors import refuse
+
+Effort = Literal["quick", "normal", "thorough"]
+Method = Literal["auto", "paper"]
+Device = Literal["auto", "cpu", "cuda", "mps"]
+
+
+def _one_of(flag: str, value: str, choices: tuple[str, ...]) -> list[str]:
+    return [] if value in choices else [f"{flag} cannot be '{value}'. Choose from: {', '.join(choices)}."]
+
+
+def _between(flag: str, value: float | None, low: float, high: float) -> list[str]:
+    return [] if value is None or low <= value <= high else [f"{flag} must lie between {low} and {high}."]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Settings that tables and images share."""
+
+    max_attack_auc: float = 0.60
+    effort: Effort = "normal"
+    method: Method = "auto"
+    seed: int = 0
+    use_sensitive: bool = False
+
+    def __post_init__(self) -> None:
+        problems = _one_of("--effort", self.effort, get_args(Effort))
+        problems += _one_of("--method", self.method, get_args(Method))
+        problems += _between("--seed", self.seed, 0, 2**31 - 1)
+        if not 0.5 < self.max_attack_auc <= 1:
+            problems.append("--max-attack-auc must be above 0.5 (a coin toss) and at most 1. Try 0.60.")
+        if self.use_sensitive and self.method != "paper":
+            problems.append("--use-sensitive belongs to the paper's method. Add --method paper, or leave it out.")
+        refuse(problems)
+
+
+@dataclass(frozen=True)
+class ImageOptions:
+    """Settings for images. What is left at None follows from the data, the method and the effort."""
+
+    encoder: str | None = None
+    size: int | None = None
+    radius: float | None = None
+    coefficients: int | None = None
+    bits: int | None = None
+    epochs: int | None = None
+    device: Device = "auto"
+    processes: int = 1
+    gallery: bool = False
+    skip_broken: bool = False
+
+    def __post_init__(self) -> None:
+        problems = _one_of("--device", self.device, get_args(Device))
+        problems += _between("--image-size", self.size, 16, limits.IMAGE_SIDE)
+        problems += _between("--radius", self.radius, 0, 1)
+        problems += _between("--coefficients", self.coefficients, 1, limits.COEFFICIENTS)
+        problems += _between("--bits", self.bits, 1, 8)
+        problems += _between("--epochs", self.epochs, 1, 10_000)
+        problems += _between("--processes", self.processes, 1, 64)
+        if self.radius is not None and self.coefficients is not None:
+            problems.append("--radius and --coefficients both set the kept frequencies. Give one of them.")
+        refuse(problems)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Answers for a file that is ambiguous by itself."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+    header_row: int | None = None
+    columns: tuple[str, ...] = ()
+    sheet: str | None = None
+    categories: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        problems = _one_of("--decimal", self.decimal or ".", (".", ","))
+        problems += _between("--header-row", self.header_row, 1, 1000)
+        if self.separator is not None and len(self.separator) != 1:
+            problems.append("--separator takes one character, such as ';'.")
+        refuse(problems)
+
+
+DEFAULT_READING = ReadOptions()
+DEFAULT_IMAGES = ImageOptions()

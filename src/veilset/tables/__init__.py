@@ -1,0 +1,1 @@
+"""Learning a recipe for a table."""

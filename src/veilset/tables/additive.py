@@ -1,0 +1,81 @@
+"""The best additive model of one outcome, with each term's smoothness set by its own evidence (empirical Bayes)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import block_diag
+from scipy.special import expit
+
+from veilset.data.labels import Label
+from veilset.tables.terms import Term
+
+NEWTON_STEPS = 5
+LEAST_VARIANCE, MOST_VARIANCE = 1e-5, 9.0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One column to predict: a class against the rest, or a standardised number."""
+
+    name: str
+    values: np.ndarray
+    known: np.ndarray
+    is_class: bool
+
+
+def outcomes_of(label: Label) -> list[Outcome]:
+    if label.values is not None:
+        return [Outcome(label.name, label.standardised()[:, 0], label.known, False)]
+    order = [c for c in range(len(label.groups)) if label.counts()[c] >= min(10, np.sort(label.counts())[-2])]
+    if len(order) == 2:
+        return [Outcome(label.name, (label.codes == order[1]).astype(float), label.known, True)]
+    return [Outcome(f"{label.name}_{i + 1}", (label.codes == c).astype(float), label.known, True) for i, c in enumerate(order)]
+
+
+@dataclass(frozen=True)
+class Additive:
+    weights: np.ndarray  # the intercept, then the cells of every term
+    variances: np.ndarray  # of each term's prior
+    curvature: np.ndarray  # of the likelihood
+    noise: float  # the residual variance of a number; 1 for a class
+
+
+def design(terms: Sequence[Term]) -> sparse.csr_array:
+    starts = np.cumsum([1, *(term.size for term in terms)])
+    rows = len(terms[0].cells)
+    columns = np.column_stack([np.zeros(rows, int), *(term.cells + at for term, at in zip(terms, starts, strict=False))])
+    pointers = np.arange(rows + 1) * columns.shape[1]
+    return sparse.csr_array((np.ones(columns.size), columns.ravel(), pointers), shape=(rows, starts[-1]))
+
+
+def blocks(terms: Sequence[Term]) -> list[slice]:
+    """Where each term's cells stand among the weights."""
+    ends = np.cumsum([term.size for term in terms]) + 1
+    return [slice(end - term.size, end) for term, end in zip(terms, ends, strict=True)]
+
+
+def precision(terms: Sequence[Term], variances: np.ndarray) -> np.ndarray:
+    return block_diag(1e-2, *(term.roughness() / variance for term, variance in zip(terms, variances, strict=True)))
+
+
+def fit_additive(terms: Sequence[Term], matrix: sparse.csr_array, outcome: Outcome) -> Additive:
+    weights, variances = np.zeros(matrix.shape[1]), np.full(len(terms), 0.1 if outcome.is_class else 0.02)
+    noise = 1.0 if outcome.is_class else 0.5
+    for step in range(NEWTON_STEPS):
+        score = matrix @ weights
+        guess = expit(score) if outcome.is_class else score
+        if step and not outcome.is_class:
+            noise = max(float(((outcome.values - guess)[outcome.known] ** 2).mean()), 0.01)
+        certainty = outcome.known * (np.maximum(guess * (1 - guess), 1e-3) if outcome.is_class else 1 / noise)
+        curvature = (matrix.T @ (matrix * certainty[:, None])).toarray()
+        pull = matrix.T @ (certainty * score + outcome.known * (outcome.values - guess) / noise)
+        for _ in range(3 if step else 1):
+            covariance = np.linalg.inv(curvature + precision(terms, variances))
+            weights = covariance @ pull
+            for i, (term, at) in enumerate(zip(terms, blocks(terms), strict=True) if step else ()):
+                roughness = term.roughness()
+                freedom = term.size - (covariance[at, at] * roughness).sum() / variances[i]
+                variances[i] = np.clip(weights[at] @ roughness @ weights[at] / max(freedom, 1e-6), LEAST_VARIANCE, MOST_VARIANCE)
+    return Additive(weights, variances, curvature, noise)

@@ -1,0 +1,1 @@
+"""Sequences only: split, fit, save, load, apply, audit, render."""

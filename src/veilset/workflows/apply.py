@@ -1,0 +1,79 @@
+"""Using a release on new data. Nothing here imports torch."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from veilset.data.kinds import Reader
+from veilset.data.names import find_columns
+from veilset.data.tables import Data, as_path, open_table
+from veilset.data.write import check_format, write_table
+from veilset.errors import InputError
+from veilset.progress import NO_BARS, Progress
+from veilset.release.profile import Watch
+from veilset.settings import DEFAULT_READING, ReadOptions
+from veilset.workflows.run import PathLike, Run, as_run
+
+RELEASE_KEY = "veilset.release"
+
+
+def apply(
+    run: Run | PathLike,
+    data: Data,
+    out: PathLike | None = None,
+    *,
+    force: bool = False,
+    skip_broken: bool = False,
+    reading: ReadOptions = DEFAULT_READING,
+    progress: Progress = NO_BARS,
+) -> Any:
+    """One released row for each row or image, in order.
+
+    With `out`, rows stream to that file and None comes back. Without it a frame comes back: pandas for pandas,
+    otherwise Polars.
+    """
+    run = as_run(run)
+    check_out(out, data)
+    run.check_verdict(force=force, progress=progress)
+    if run.kind == "table":
+        batches = _table_batches(run, data, reading, progress)
+    else:
+        from veilset.workflows.apply_images import image_batches
+
+        batches = image_batches(run, data, reading, progress, skip_broken=skip_broken)
+    return deliver(batches, run, data, out, progress)
+
+
+def check_out(out: PathLike | None, data: Data) -> None:
+    if out is None:
+        return
+    check_format(Path(out))
+    source = as_path(data)
+    if source is not None and Path(out).exists() and source.samefile(out):
+        raise InputError(f"{out} is the input, which would be lost. Choose another --out.")
+
+
+def deliver(batches: Iterator[pl.DataFrame], run: Run, data: Data, out: PathLike | None, progress: Progress) -> Any:
+    if out is not None:
+        return write_table(Path(out), batches, {RELEASE_KEY: run.hash}, progress)
+    frame = pl.concat(batches)
+    if type(data).__module__.startswith("pandas"):
+        result = frame.to_pandas()
+        return result.set_axis(data.index) if len(result) == len(data) else result
+    return frame
+
+
+def _table_batches(run: Run, data: Data, options: ReadOptions, progress: Progress) -> Iterator[pl.DataFrame]:
+    recipe = run.recipe
+    table = open_table(data, recipe.needs, options, only_expected=True)
+    find_columns(recipe.needs, table.columns)
+    reader, watch = Reader(options, dict(run.profile.spellings)), Watch(run.profile, recipe)
+    for batch in progress.track(table.batches, "Applying"):
+        frame = recipe.select(batch)
+        typed = reader.read(frame, recipe.inputs)
+        watch.see(typed)
+        yield recipe.release(frame, typed)
+    for notice in watch.notices():
+        progress.notice(notice)

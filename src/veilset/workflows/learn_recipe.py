@@ -1,0 +1,132 @@
+"""From a prepared table to a recipe: the learner proposes, and the audit's attackers choose on validation rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from veilset.audit.proxies import proxies
+from veilset.audit.trial import budget_of, try_out
+from veilset.progress import Progress
+from veilset.release.evaluate import Evaluator
+from veilset.release.formula import Formula, columns_of
+from veilset.release.recipe import Recipe
+from veilset.selection import Budget, Choice, Trial, choose
+from veilset.settings import Settings
+from veilset.tables import learn
+from veilset.workflows.prepare_table import PreparedTable, Seen
+
+MOST_VALIDATION_ROWS = 40_000
+
+
+def recipe_of(outputs: learn.Outputs, table: PreparedTable) -> Recipe:
+    roles = table.roles
+    read = {name for formula in outputs.values() for name in columns_of(formula)}
+    named: learn.Outputs = {}
+    for name, formula in outputs.items():
+        while name in roles.named or name in named:
+            name += "_"
+        named[name] = formula
+    return Recipe(
+        inputs={name: table.kinds[name] for name in sorted(read | set(roles.keep))},
+        outputs=named,
+        keep=roles.keep,
+        ids=roles.id,
+        needs_sensitive=tuple(name for name in roles.sensitive if name in read),
+    )
+
+
+def fitting_rows(table: PreparedTable, settings: Settings) -> learn.Rows:
+    question, fit = table.seen.question, table.seen.question.split.fit
+    operands_only = table.roles.sensitive * settings.use_sensitive
+    return learn.Rows(
+        inputs=table.seen.typed[[*sorted(table.inputs), *operands_only]][fit],
+        targets=[label.take(fit) for label in question.targets],
+        sensitive=[label.take(fit) for label in question.sensitive],
+        person=question.split.person[fit],
+        kept=[name for name in table.roles.keep if name in table.inputs],
+        operands_only=operands_only,
+    )
+
+
+def sampled(seen: Seen, fitting: int) -> Seen:
+    """Candidates are tried on a sample where rows are many."""
+    question = seen.question
+    split = replace(question.split, fit=question.split.fit[:fitting], validation=question.split.validation[:MOST_VALIDATION_ROWS])
+    rows, within = split.before_audit()
+    targets, sensitive = ([label.take(rows) for label in labels] for labels in (question.targets, question.sensitive))
+    smaller = replace(question, targets=targets, sensitive=sensitive, split=within)
+    return Seen(seen.frame[rows], seen.typed[rows], smaller, seen.audit_rows)
+
+
+def _without_proxies(outputs: learn.Outputs, seen: Seen, ceilings: Sequence[float]) -> Iterator[learn.Outputs]:
+    """The set without the features that by themselves leak more than each ceiling."""
+    evaluate, question = Evaluator(seen.typed), seen.question
+    frame = pl.DataFrame({name: evaluate(formula) for name, formula in outputs.items()})
+    strengths = [proxies(frame, label, question.split) for label in question.sensitive]
+    for ceiling in ceilings:
+        yield {name: formula for name, formula in outputs.items() if max(one[name] for one in strengths) <= ceiling}
+
+
+class Contest:
+    """Candidate recipes for one or several limits, each tried once."""
+
+    def __init__(self, table: PreparedTable, settings: Settings, limits: Sequence[float], progress: Progress) -> None:
+        self.table, self.progress, self.plan = table, progress, learn.PLANS[settings.effort]
+        self.quick = settings.effort == "quick"
+        self.seen = sampled(table.seen, self.plan.scorecard_rows)
+        self.rows = fitting_rows(table, settings).head(self.plan.scorecard_rows)
+        budget = budget_of(self.seen.question, self.seen.audit_rows)
+        self.budgets: list[Budget] = [replace(budget, limit=limit) for limit in limits]
+        self.recipes: list[Recipe] = []
+        self.trials: list[Trial] = []
+        self._confirmed: dict[int, Trial] = {}
+
+    def enter(self, formulas: Sequence[Formula], sets: Sequence[learn.Outputs]) -> None:
+        """Scorecards over the columns and `formulas`; and `sets` and the plain columns, less their proxies."""
+        candidates = learn.scorecards(self.rows, formulas, self.budgets, self.plan, self.progress)
+        plain = learn.named(list(self.rows.numbers.values()))
+        shares = (1.0,) if self.quick or len(self.budgets) > 1 else (1.0, 0.4)
+        ceilings = [0.5 + share * (min(budget.aims()) - 0.5) for budget in self.budgets for share in shares]
+        for outputs in sets if self.quick and sets else [*sets, plain]:
+            candidates += _without_proxies(outputs, self.seen, ceilings)
+        recipes = [recipe_of(outputs, self.table) for outputs in candidates if outputs] or [recipe_of(plain, self.table)]
+        self.recipes = list({recipe.hash: recipe for recipe in recipes}.values())
+        self.trials = [self._try(recipe) for recipe in self.progress.track(self.recipes, "Trying candidates")]
+
+    def _try(self, recipe: Recipe, *, thorough: bool = False) -> Trial:
+        released = recipe.release(self.seen.frame, self.seen.typed)[recipe.columns]
+        return try_out(released, self.seen.question, thorough=thorough)
+
+    def _confirm(self, index: int) -> Trial:
+        if index not in self._confirmed:
+            is_settled = self.trials[index].certifiable  # looking each row up is already the best attack
+            self._confirmed[index] = self.trials[index] if is_settled else self._try(self.recipes[index], thorough=True)
+        return self._confirmed[index]
+
+    def winners(self) -> list[tuple[Recipe, Choice]]:
+        choices = [choose(self.trials, budget, self._confirm) for budget in self.budgets]
+        return [(self.recipes[choice.index], choice) for choice in choices]
+
+
+def learn_recipes(
+    table: PreparedTable, settings: Settings, limits: Sequence[float], progress: Progress
+) -> list[tuple[Recipe, Choice]]:
+    """The default method's recipe for each limit, from one search."""
+    with learn.repeatable(settings.seed) as rng:
+        contest = Contest(table, settings, limits, progress)
+        space = learn.search_space(contest.rows, contest.plan, settings.seed)
+        known, generated = learn.reprogram(space, contest.plan, rng, progress, extended=True)
+        contest.enter(learn.harvest(space, known + generated), [learn.best_set(space, known + generated)])
+        return contest.winners()
+
+
+def learn_as_published(table: PreparedTable, settings: Settings, progress: Progress) -> Recipe:
+    """The generated set with the best reward, whatever it leaks."""
+    plan = learn.PLANS[settings.effort]
+    if len(table.inputs) > learn.MOST_COLUMNS:
+        progress.notice(f"The paper's method keeps the {learn.MOST_COLUMNS} columns that matter most to the target.")
+    with learn.repeatable(settings.seed) as rng:
+        space = learn.search_space(fitting_rows(table, settings).head(plan.scorecard_rows), plan, settings.seed)
+        known, generated = learn.reprogram(space, plan, rng, progress, extended=False)
+        return recipe_of(learn.best_set(space, generated or known), table)

@@ -1,0 +1,66 @@
+"""Reading and checking a table, before any training."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from veilset.audit.leakage import Question
+from veilset.data import splits
+from veilset.data.kinds import Kind, Reader, is_flat
+from veilset.data.names import listed
+from veilset.data.roles import Roles, why_unusable
+from veilset.errors import InputError
+from veilset.progress import Progress
+from veilset.settings import ReadOptions, Settings
+from veilset.workflows.questions import Labelled, kinds_of, persons
+
+SHARES = (0.55, 0.20)
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The rows that a learner may see: there is no audit row among them."""
+
+    frame: pl.DataFrame
+    typed: pl.DataFrame
+    question: Question
+    audit_rows: int
+
+
+@dataclass(frozen=True)
+class PreparedTable:
+    frame: pl.DataFrame
+    typed: pl.DataFrame
+    kinds: dict[str, Kind]
+    inputs: list[str]  # the columns that formulas may read
+    roles: Roles
+    spellings: dict[str, str]
+    question: Question
+    seen: Seen
+
+
+def prepare_table(
+    frame: pl.DataFrame, roles: Roles, settings: Settings, options: ReadOptions, progress: Progress
+) -> PreparedTable:
+    roles = roles.resolve(frame.columns)
+    provisional = splits.split_rows(np.arange(frame.height), SHARES, settings.seed)
+    labelled = Labelled.read(frame, roles, options, progress)
+    free = [name for name in frame.columns if name not in roles.named]
+    left_out = {name: "lists, records or bytes" for name in free if not is_flat(frame[name])}
+    candidates = [name for name in frame.columns if name in roles.keep or (name in free and name not in left_out)]
+    kinds = kinds_of(frame, candidates + list(roles.sensitive) * settings.use_sensitive, options)
+    reader = Reader(options)
+    typed = reader.read(frame, kinds)
+
+    left_out |= {name: why for name in candidates if (why := why_unusable(typed[name][provisional.fit], kinds[name]))}
+    for why in dict.fromkeys(left_out.values()):
+        progress.notice(f"Left out of the formulas as {why}: {listed(name for name in left_out if left_out[name] == why)}.")
+    inputs = [name for name in candidates if name not in left_out]
+    if not inputs:
+        raise InputError("No column is left to build formulas from. Give a table with numbers, dates or categories.")
+
+    split = splits.split_rows(splits.people(splits.copies(typed[inputs]), persons(frame, roles)), SHARES, settings.seed)
+    rows, within = split.before_audit()
+    seen = Seen(frame[rows], typed[rows], labelled.question(within, settings, rows), len(split.audit))
+    return PreparedTable(frame, typed, kinds, inputs, roles, reader.spellings, labelled.question(split, settings), seen)
