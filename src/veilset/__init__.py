@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from veilset.audit.record import Audit
     from veilset.release.recipe import Recipe
     from veilset.workflows.apply import apply
+    from veilset.workflows.apply_images import predict
     from veilset.workflows.audit_table import audit_table
     from veilset.workflows.fit import demo, fit
     from veilset.workflows.run import Run, load
@@ -27,6 +28,7 @@ _HOMES = {
     "demo": "workflows.fit",
     "fit": "workflows.fit",
     "load": "workflows.run",
+    "predict": "workflows.apply_images",
     "show": "workflows.show",
 }
 
@@ -42,6 +44,7 @@ __all__ = [
     "demo",
     "fit",
     "load",
+    "predict",
     "show",
 ]
 

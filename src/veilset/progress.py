@@ -13,8 +13,11 @@ class Progress:
     def track(self, items: Iterable[T], stage: str, total: int | None = None) -> Iterator[T]:
         yield from items
 
-    def notice(self, text: str) -> None:
-        """Something that the user should know as soon as it is found."""
+    def notice(self, text: str, private: str = "") -> None:
+        """Something that the user should know as soon as it is found. The `private` detail stays out of reports."""
+        self.tell(f"{text} ({private})" if private else text)
+
+    def tell(self, text: str) -> None:
         logging.getLogger("veilset").warning(text)
 
 
@@ -28,10 +31,10 @@ class Notices(Progress):
     def track(self, items: Iterable[T], stage: str, total: int | None = None) -> Iterator[T]:
         return self.listener.track(items, stage, total)
 
-    def notice(self, text: str) -> None:
+    def notice(self, text: str, private: str = "") -> None:
         if text not in self.texts:
             self.texts.append(text)
-            self.listener.notice(text)
+            self.listener.notice(text, private)
 
 
 NO_BARS = Progress()

@@ -21,7 +21,7 @@ class Trial:
     gain: float  # over a constant: 2 × AUC − 1, or the root of R²
     group_aucs: tuple[np.ndarray, ...]  # for each sensitive column
     attack_aucs: tuple[float, ...]
-    certifiable: bool
+    detail: float  # distinct released rows, as a share of the most that a certificate allows
 
 
 @dataclass(frozen=True)
@@ -89,8 +89,9 @@ def choose(trials: Sequence[Trial], budget: Budget, confirm: Callable[[int], Tri
         useful = [i for i, trial in enumerate(known) if is_useful(trial.gain, best_gain)]
         within = [i for i in useful if budget.excess(known[i]) <= 0]
         if within:
-            top = max(known[i].utility + tolerance * known[i].certifiable for i in within)
-            equal = [i for i in within if known[i].utility + tolerance * known[i].certifiable >= top - 0.0003]
+            # Among about equally useful candidates the coarser wins, as its certificate is tighter.
+            worth = {i: known[i].utility - tolerance * np.sqrt(min(known[i].detail, 1)) for i in within}
+            equal = [i for i in within if worth[i] >= max(worth.values()) - 0.0002]
             index = min(equal, key=lambda i: max(known[i].attack_aucs))
         else:
             index = min(useful or range(len(known)), key=lambda i: budget.excess(known[i]))

@@ -31,7 +31,8 @@ def try_out(released: pl.DataFrame, question: Question, *, thorough: bool = Fals
     """`question.split` must have no audit rows."""
     assert not len(question.split.audit)
     views = Views(released)
-    is_coarse = views.size * ROWS_A_VALUE <= len(question.split.validation) or views.size <= 16
+    detail = views.size / max(len(question.split.validation) / ROWS_A_VALUE, 16)
+    is_coarse = detail <= 1
     # With few distinct rows, looking each one up is the best attack there is, and takes no time.
     fast = (attackers.EXACT, "linear") if is_coarse else attackers.FAST
     names = attackers.ALL if thorough else fast
@@ -48,5 +49,5 @@ def try_out(released: pl.DataFrame, question: Question, *, thorough: bool = Fals
         gain=float(np.mean(gains)),
         group_aucs=tuple(groups for _, groups in leaks),
         attack_aucs=tuple(mean for mean, _ in leaks),
-        certifiable=is_coarse,
+        detail=detail,
     )

@@ -50,5 +50,5 @@ class Bars(Progress):
                 told = now
                 err.print(Text(f"  {done / total:.0%}, about {(now - start) * (total / done - 1) / 60:.0f} min left"))
 
-    def notice(self, text: str) -> None:
+    def tell(self, text: str) -> None:
         complain("Note", text, "yellow")

@@ -1,6 +1,10 @@
 """The commands that use a finished run."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
+from typer import Argument
 
 import veilset
 from veilset.cli import options as o
@@ -33,4 +37,15 @@ def apply(
     """Write the release of new rows or images."""
     reading = o.reading(encoding, separator, decimal, date_format, header_row, columns, sheet)
     veilset.apply(run, data, out, force=force, skip_broken=skip_broken, reading=reading, progress=Bars())
+    say(f"Wrote {out}")
+
+
+@commands.command()
+def predict(
+    run: o.Run,
+    codes: Annotated[Path, Argument(metavar="CODES", help="What `veilset apply` wrote for images.")],
+    out: o.OutFile,
+) -> None:
+    """Turn the codes of images into labels with probabilities."""
+    veilset.predict(run, codes, out, progress=Bars())
     say(f"Wrote {out}")

@@ -27,6 +27,7 @@ FILES: dict[RunKind, tuple[str, ...]] = {
     "table": (RECIPE, PROFILE, AUDIT),
     "images": (OBFUSCATOR, CLIENT, SERVER, PROFILE, AUDIT),
 }
+RELEASE_KEY = "veilset.release"  # under which files made by a release carry its hash
 RESTORE = "Restore the run folder from a copy, or fit again."
 
 M = TypeVar("M", bound=BaseModel)

@@ -12,11 +12,11 @@ from veilset.data.tables import Data, as_path, open_table
 from veilset.data.write import check_format, write_table
 from veilset.errors import InputError
 from veilset.progress import NO_BARS, Progress
+from veilset.release import store
 from veilset.release.profile import Watch
 from veilset.settings import DEFAULT_READING, ReadOptions
 from veilset.workflows.run import PathLike, Run, as_run
 
-RELEASE_KEY = "veilset.release"
 
 
 def apply(
@@ -57,7 +57,7 @@ def check_out(out: PathLike | None, data: Data) -> None:
 
 def deliver(batches: Iterator[pl.DataFrame], run: Run, data: Data, out: PathLike | None, progress: Progress) -> Any:
     if out is not None:
-        return write_table(Path(out), batches, {RELEASE_KEY: run.hash}, progress)
+        return write_table(Path(out), batches, {store.RELEASE_KEY: run.hash}, progress)
     frame = pl.concat(batches)
     if type(data).__module__.startswith("pandas"):
         result = frame.to_pandas()

@@ -100,7 +100,7 @@ class Contest:
 
     def _confirm(self, index: int) -> Trial:
         if index not in self._confirmed:
-            is_settled = self.trials[index].certifiable  # looking each row up is already the best attack
+            is_settled = self.trials[index].detail <= 0.2  # looking each row up is already the best attack
             self._confirmed[index] = self.trials[index] if is_settled else self._try(self.recipes[index], thorough=True)
         return self._confirmed[index]
 

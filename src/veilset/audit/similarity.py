@@ -1,0 +1,61 @@
+"""How close images are to their originals. All images hold values from 0 to 1."""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Callable
+
+import torch
+from torchmetrics.functional import image as metrics
+from torchmetrics.image import LearnedPerceptualImagePatchSimilarity
+
+from veilset.audit.record import Similarity
+
+Metric = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # the mean over a batch
+
+MS_SSIM_SIDE = 176  # five scales of an 11 px window
+LPIPS_SIDE = 32
+
+
+def load_lpips() -> Metric:
+    """Downloads torchvision's SqueezeNet (5 MB) the first time."""
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+        return LearnedPerceptualImagePatchSimilarity("squeeze", normalize=True)
+
+
+def _psnr(guess: torch.Tensor, original: torch.Tensor) -> torch.Tensor:
+    return -10 * (guess - original).square().mean(dim=(1, 2, 3)).clamp(min=1e-10).log10().mean()
+
+
+def _metrics(side: int) -> dict[str, Metric | str]:
+    """Each metric, or why it is unavailable."""
+    found: dict[str, Metric | str] = {
+        "MSE": torch.nn.functional.mse_loss,
+        "L1": torch.nn.functional.l1_loss,
+        "PSNR": _psnr,
+        "SSIM": lambda a, b: torch.as_tensor(metrics.structural_similarity_index_measure(a, b, data_range=1.0)),
+        "MS-SSIM": f"it needs images of {MS_SSIM_SIDE} px, and these have {side}",
+        "LPIPS": f"it needs images of {LPIPS_SIDE} px, and these have {side}",
+    }
+    if side >= MS_SSIM_SIDE:
+        found["MS-SSIM"] = lambda a, b: metrics.multiscale_structural_similarity_index_measure(a, b, data_range=1.0)
+    if side >= LPIPS_SIDE:
+        try:
+            found["LPIPS"] = load_lpips()
+        except (OSError, RuntimeError) as error:
+            found["LPIPS"] = f"the weights of its network could not be downloaded ({type(error).__name__})"
+    return found
+
+
+@torch.no_grad()
+def compare(rebuilt: torch.Tensor, mean_image: torch.Tensor, originals: torch.Tensor) -> dict[str, Similarity]:
+    def mean(metric: Metric, guesses: torch.Tensor) -> float:
+        pairs = zip(guesses.split(32), originals.split(32), strict=True)
+        return sum(float(metric(guess, original)) * len(guess) for guess, original in pairs) / len(originals)
+
+    return {
+        name: Similarity(attack=None, mean_image=None, reason=metric)
+        if isinstance(metric, str)
+        else Similarity(attack=mean(metric, rebuilt), mean_image=mean(metric, mean_image.expand_as(originals)))
+        for name, metric in _metrics(originals.shape[2]).items()
+    }

@@ -1,0 +1,1 @@
+"""Learning an obfuscator for images."""

@@ -1,0 +1,80 @@
+"""Networks from an image with values from 0 to 1 to a vector of features."""
+
+import difflib
+from itertools import pairwise
+from typing import Any
+
+import timm
+import torch
+from torch import nn
+
+from veilset.errors import InputError
+from veilset.networks.unet import convolution
+
+DEFAULT = "resnet18.a1_in1k"
+SMALL, UNET = "small", "unet"
+
+Triple = tuple[float, float, float]
+
+
+class Backbone(nn.Module):
+    """`body` on normalised pixels, with the learning rate that suits it."""
+
+    shift: torch.Tensor
+    scale: torch.Tensor
+
+    def __init__(
+        self, body: nn.Module, size: int, rate: float, mean: Triple = (0.5, 0.5, 0.5), std: Triple = (0.25, 0.25, 0.25)
+    ) -> None:
+        super().__init__()
+        self.body, self.rate, self.mean, self.std = body, rate, mean, std
+        self.register_buffer("shift", torch.tensor(mean)[:, None, None])
+        self.register_buffer("scale", torch.tensor(std)[:, None, None])
+        with torch.no_grad():
+            self.features: int = self.eval()(torch.zeros(1, 3, size, size)).shape[1]
+        self.train()
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return self.body((images - self.shift) / self.scale)
+
+
+def resnet18(outputs: int) -> nn.Module:
+    """Untrained and whole, as the paper uses it."""
+    return timm.create_model("resnet18", num_classes=outputs)
+
+
+def _small() -> nn.Module:
+    stages = [convolution(a, b, 2) for a, b in pairwise((3, 24, 48, 96))]
+    return nn.Sequential(*stages, convolution(96, 96), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+
+
+def check_name(name: str) -> None:
+    if name in (SMALL, UNET) or (timm.is_model(name) and ("." not in name or name in timm.list_pretrained())):
+        return
+    nearest = difflib.get_close_matches(name, [SMALL, UNET, *timm.list_models(), *timm.list_pretrained()], n=1)
+    hint = f"Did you mean '{nearest[0]}'?" if nearest else "Give small, unet or the name of a timm model."
+    raise InputError(f"There is no encoder '{name}'. {hint}")
+
+
+def backbone(name: str, size: int) -> Backbone:
+    """`small`, or a timm model with its pretrained weights, if it has any."""
+    if name == SMALL:
+        return Backbone(_small(), size, 5e-3)
+    config = timm.get_pretrained_cfg(name)
+    assert config is not None
+    is_fixed = config.fixed_input_size
+    sized: dict[str, Any] = {"img_size": size} if is_fixed else {}
+    try:
+        model = timm.create_model(name, pretrained=config.has_weights, num_classes=0, **sized)
+    except Exception as error:  # the hub's client, the network and the weights' reader each have their own errors
+        raise InputError(
+            f"The weights of '{name}' cannot be loaded ({type(error).__name__}). Connect to huggingface.co once, or "
+            "pass --encoder small, which needs no download."
+        ) from error
+    is_resnet = isinstance(model, timm.models.ResNet)
+    if is_resnet and size <= 128:
+        model.layer4 = nn.Identity()  # it holds three quarters of the weights, and would see only a few positions
+    try:
+        return Backbone(model, size, 3e-3 if is_resnet else 1e-4 if is_fixed else 1e-3, config.mean, config.std)  # type: ignore[arg-type]
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"'{name}' cannot read {size} px images. Try --image-size {config.input_size[-1]}.") from error

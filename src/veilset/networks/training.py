@@ -1,0 +1,112 @@
+"""Devices, batches and a plain training loop."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from lightning_fabric import Fabric
+from torch import nn
+
+from veilset.errors import InputError
+from veilset.progress import Progress
+from veilset.settings import Device
+
+BATCH = 64
+
+Inputs = Callable[[np.ndarray], torch.Tensor]  # from row numbers to a batch
+
+
+def fabric_for(device: Device, processes: int = 1) -> Fabric:
+    """Mixed precision on CUDA only: on CPUs without bfloat16 units it is far slower."""
+    logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
+    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": processes}
+    name = next(name for name, count in counts.items() if count) if device == "auto" else device
+    if counts[name] < processes:
+        raise InputError(f"This machine has {counts[name]} {name} devices, and {processes} are needed. Try --device cpu.")
+    mixed = name == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    strategy = "ddp_spawn" if processes > 1 else "auto"
+    return Fabric(accelerator=name, devices=processes, strategy=strategy, precision="bf16-mixed" if mixed else "32-true")
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Leaves the caller's random state as it was."""
+    with torch.random.fork_rng(), torch.backends.cudnn.flags(enabled=True, deterministic=True):
+        torch.manual_seed(seed)
+        yield
+
+
+def as_images(squares: torch.Tensor) -> torch.Tensor:
+    """From rows × size × size × 3 bytes to channels first, from 0 to 1."""
+    return squares.permute(0, 3, 1, 2).float() / 255
+
+
+def augment(images: torch.Tensor) -> torch.Tensor:
+    """A mirror image half of the time, and a small shift."""
+    size, pad = images.shape[2], max(images.shape[2] // 16, 1)
+    images = torch.where((torch.rand(len(images), 1, 1, 1) < 0.5).to(images.device), images, images.flip(3))
+    top, left = torch.randint(2 * pad + 1, (2,)).tolist()
+    shifted = nn.functional.pad(images, (pad,) * 4, "reflect")[:, :, top : top + size, left : left + size]
+    return shifted.contiguous(memory_format=torch.channels_last)
+
+
+def batches(rows: np.ndarray, steps: int, seed: int, start: int = 0) -> Iterator[tuple[int, np.ndarray]]:
+    """Full batches, shuffled anew each epoch. A step's batch depends on its number alone, so training can resume."""
+    size = min(BATCH, len(rows))
+    per_epoch = len(rows) // size
+    for step in range(start, steps):
+        epoch, place = divmod(step, per_epoch)
+        if step == start or not place:
+            order = np.random.default_rng([seed, epoch]).permutation(rows)
+        yield step, order[place * size : (place + 1) * size]
+
+
+def rise_and_fall(step: int, steps: int) -> float:
+    """The share of the full learning rate."""
+    return min((step + 1) / (0.1 * steps + 1), (steps - step) / (0.9 * steps), 1)
+
+
+def adam(parameters: Iterable[nn.Parameter], rate: float, decay: float = 0.0) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)
+
+
+@dataclass(frozen=True)
+class Trainer:
+    fabric: Fabric
+    seed: int
+    progress: Progress
+
+    def fit(
+        self,
+        model: nn.Module,
+        inputs: Inputs,
+        loss: Callable[[torch.Tensor, np.ndarray], torch.Tensor],
+        rows: np.ndarray,
+        *,
+        images: int,
+        rate: float,
+        stage: str,
+    ) -> None:
+        """Show `model` about `images` of `rows`. `loss` takes its outputs and their row numbers."""
+        steps = max(images // min(BATCH, len(rows)), 1)
+        model.to(self.fabric.device).to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        optimiser = adam(model.parameters(), rate, 0.05)
+        for step, batch in self.progress.track(batches(rows, steps, self.seed), stage, steps):
+            optimiser.param_groups[0]["lr"] = rate * rise_and_fall(step, steps)
+            with self.fabric.autocast():
+                outputs = model(inputs(batch).to(self.fabric.device))
+            value = loss(outputs.float(), batch)
+            if not value.isfinite():
+                raise InputError(f"{stage} stopped, as its loss is not a number. Try another --seed or --device cpu.")
+            optimiser.zero_grad()
+            value.backward()
+            optimiser.step()
+
+    @torch.no_grad()
+    def predict(self, model: nn.Module, inputs: Inputs, rows: np.ndarray) -> torch.Tensor:
+        model.to(self.fabric.device).eval()
+        parts = (rows[start : start + BATCH] for start in range(0, len(rows), BATCH))
+        return torch.cat([model(inputs(part).to(self.fabric.device)).float().cpu() for part in parts])

@@ -1,0 +1,77 @@
+"""What an image release is made of, apart from its two models. This is the content of obfuscator.json."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from veilset import limits
+from veilset.release import payload, spectrum
+from veilset.release.describe import Description, Table
+from veilset.release.formula import Frozen
+
+
+class Target(Frozen):
+    name: str
+    classes: tuple[str, ...] | None  # None for a number
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes) if self.classes else 1
+
+
+class ImageSpec(Frozen):
+    encoder: str
+    size: int = Field(ge=1, le=limits.IMAGE_SIDE)
+    resize: Literal["central square, antialiased bilinear"] = "central square, antialiased bilinear"
+    mean: tuple[float, float, float]  # the client model applies (pixel / 255 − mean) / std itself
+    std: tuple[float, float, float]
+    waves: tuple[spectrum.Wave, ...] = Field(min_length=1, max_length=limits.COEFFICIENTS)
+    bits: Literal[1, 2, 3, 4, 5, 6, 7, 8, 32]
+    targets: tuple[Target, ...]
+    ids: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    client_sha256: str
+    server_sha256: str
+
+    @property
+    def columns(self) -> list[str]:
+        return [f"code_{i}" for i in range(len(self.waves))]
+
+    @property
+    def payload_bytes(self) -> int:
+        return payload.size(len(self.waves), self.bits)
+
+    @property
+    def dtype(self) -> type:
+        return np.float32 if self.bits == payload.FLOAT_BITS else np.uint8
+
+    def coefficients(self, codes: np.ndarray) -> np.ndarray:
+        """Of the low-pass image, whose values run from 0 to 1. Levels spread evenly around mid-grey."""
+        if self.bits == payload.FLOAT_BITS:
+            return codes.astype(np.float32)
+        coefficients = ((codes + 0.5) / 2**self.bits - 0.5) / np.sqrt(len(self.waves))
+        coefficients[:, 0] += 0.5
+        return coefficients.astype(np.float32)
+
+    def render(self, codes: np.ndarray) -> np.ndarray:
+        """The paper's low-pass images, as rows × size × size × 3 bytes."""
+        images = np.tensordot(self.coefficients(codes), spectrum.basis(self.size, self.size, self.waves), 1)
+        return np.rint(images.clip(0, 1) * 255).astype(np.uint8).transpose(0, 2, 3, 1)
+
+    def describe(self) -> Description:
+        each = "a 32-bit float" if self.bits == payload.FLOAT_BITS else f"one of {2**self.bits} levels"
+        rows = [
+            (name, f"{spectrum.COLOUR_NAMES[wave.colour]}, " + (f"{wave.phase}({wave.down}, {wave.across})" if wave.down or wave.across else "mean"))
+            for name, wave in zip(self.columns, self.waves, strict=True)
+        ]
+        count = len(self.waves)
+        notes = [
+            f"Each photo becomes {self.payload_bytes} byte{'s' * (self.payload_bytes > 1)}: {count} "
+            f"coefficient{'s, each' if count > 1 else ','} {each}.",
+            f"The server predicts: {', '.join(target.name for target in self.targets)}.",
+            *([f"Released unchanged: {', '.join(self.keep)}."] if self.keep else []),
+            *([f"Passed through for joins: {', '.join(self.ids)}."] if self.ids else []),
+        ]
+        formula = f"lowest frequencies of {self.encoder}(photo at {self.size} × {self.size} px)"
+        return Description(formulas=[("payload", formula)], tables=[Table(name="codes", of="colour, wave", rows=rows)], notes=notes)

@@ -1,0 +1,111 @@
+"""The release of images: a client that turns a photo into a payload, and a server that turns it into predictions."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+from PIL import Image
+
+from veilset.data import pixels
+from veilset.errors import InputError
+from veilset.release import onnx_model, payload, store
+from veilset.release.image_spec import ImageSpec
+from veilset.release.store import RELEASE_KEY
+
+Photo: TypeAlias = str | os.PathLike[str] | bytes | Image.Image
+
+SPEC_KEY = "veilset.spec"
+
+
+@dataclass(frozen=True)
+class Client:
+    """Runs on the device, without torch."""
+
+    spec: ImageSpec
+    model: onnx_model.Model
+    release: str  # the hash by which a server knows this release
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Client":
+        """From the file that `veilset export --to onnx` wrote."""
+        content = Path(path).read_bytes()
+        metadata = {entry.key: entry.value for entry in onnx_model.parse(content, str(path)).metadata_props}
+        if not {SPEC_KEY, RELEASE_KEY} <= set(metadata):
+            raise InputError(f"{path} is not an exported client. Write one with `veilset export RUN --to onnx`.")
+        spec = store.parse(metadata[SPEC_KEY].encode(), ImageSpec, Path(path))
+        return Client(spec, onnx_model.Model(content, str(path)), metadata[RELEASE_KEY])
+
+    def codes(self, squares: np.ndarray) -> np.ndarray:
+        """From rows × size × size × 3 bytes."""
+        return self.model(squares)
+
+    def payload(self, photo: Photo) -> bytes:
+        try:
+            image = pixels.decode(photo if isinstance(photo, bytes | Image.Image) else Path(photo))
+        except InputError as error:
+            raise InputError(f"The photo cannot be read, as {error}. Give a JPEG, PNG, WebP or HEIC image.") from error
+        return payload.pack(self.codes(pixels.square(image, self.spec.size)[None]), self.spec.bits)[0]
+
+
+@dataclass(frozen=True)
+class Server:
+    """Never sees a photo."""
+
+    spec: ImageSpec
+    model: onnx_model.Model
+    release: str
+
+    def scores(self, codes: np.ndarray) -> list[np.ndarray]:
+        """For each target, a column of probability for each class, or one column with the number."""
+        payload.check(codes, self.spec.bits)
+        widths = [target.outputs for target in self.spec.targets]
+        batch = onnx_model.BATCH if self.spec.bits == payload.FLOAT_BITS else 65_536
+        outputs = self.model(codes.astype(self.spec.dtype), batch) if len(codes) else np.zeros((0, sum(widths)))
+        return np.split(outputs.astype(float), np.cumsum(widths)[:-1], axis=1)
+
+    def predict_codes(self, codes: np.ndarray) -> pl.DataFrame:
+        """A column for each target, followed by `<target>=<class>` with the probability of each class."""
+        columns = []
+        for target, scores in zip(self.spec.targets, self.scores(codes), strict=True):
+            if target.classes is None:
+                columns.append(pl.Series(target.name, scores[:, 0]))
+                continue
+            columns.append(pl.Series(target.name, target.classes).gather(scores.argmax(axis=1)))
+            columns += [pl.Series(f"{target.name}={name}", scores[:, i]) for i, name in enumerate(target.classes)]
+        return pl.DataFrame(columns)
+
+    def unpack(self, payloads: list[bytes]) -> np.ndarray:
+        return payload.unpack(payloads, len(self.spec.waves), self.spec.bits)
+
+    def predict(self, payloads: bytes | list[bytes]) -> pl.DataFrame:
+        return self.predict_codes(self.unpack([payloads] if isinstance(payloads, bytes) else payloads))
+
+
+class Obfuscator:
+    """Each part is loaded when it is first used."""
+
+    def __init__(self, stored: store.Stored) -> None:
+        self.stored = stored
+        self.spec = stored.parse(store.OBFUSCATOR, ImageSpec)
+        for name, expected in ((store.CLIENT, self.spec.client_sha256), (store.SERVER, self.spec.server_sha256)):
+            if store.digest(stored.files[name]) != expected:
+                raise InputError(f"{stored.folder / name} belongs to another release. {store.RESTORE}")
+
+    def _model(self, name: str) -> onnx_model.Model:
+        return onnx_model.Model(self.stored.files[name], str(self.stored.folder / name))
+
+    @cached_property
+    def client(self) -> Client:
+        return Client(self.spec, self._model(store.CLIENT), self.stored.release_hash)
+
+    @cached_property
+    def server(self) -> Server:
+        return Server(self.spec, self._model(store.SERVER), self.stored.release_hash)
+
+    def render(self, content: bytes) -> Image.Image:
+        """A payload as the paper's low-pass image."""
+        return Image.fromarray(self.spec.render(payload.unpack([content], len(self.spec.waves), self.spec.bits))[0])

@@ -1,0 +1,19 @@
+"""Rows of images side by side."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+SHOWN, SIDE, GAP = 8, 104, 6
+
+
+def gallery(rows: Sequence[np.ndarray]) -> bytes:
+    """A PNG. Each row is images × height × width × 3 bytes."""
+    sheet = Image.new("RGB", (SHOWN * (SIDE + GAP), len(rows) * (SIDE + GAP)), "white")
+    for down, images in enumerate(rows):
+        for across, image in enumerate(images[:SHOWN]):
+            sheet.paste(Image.fromarray(image).resize((SIDE, SIDE)), (across * (SIDE + GAP), down * (SIDE + GAP)))
+    sheet.save(buffer := io.BytesIO(), "PNG")
+    return buffer.getvalue()
