@@ -6,47 +6,54 @@ Names load on first use, so that `--help` and applying a release do not wait for
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from veilset.errors import InputError
-from veilset.settings import ImageOptions, ReadOptions
+from veilset.errors import InputError as InputError
+from veilset.settings import ImageOptions as ImageOptions
+from veilset.settings import ReadOptions as ReadOptions
 
 if TYPE_CHECKING:
-    from veilset.audit.record import Audit
-    from veilset.release.recipe import Recipe
-    from veilset.workflows.apply import apply
-    from veilset.workflows.apply_images import predict
-    from veilset.workflows.audit_table import audit_table
-    from veilset.workflows.fit import demo, fit
-    from veilset.workflows.run import Run, load
-    from veilset.workflows.show import show
+    from veilset.audit.record import Audit as Audit
+    from veilset.deploy.remote import RemoteClient as RemoteClient
+    from veilset.estimator import VeilsetTransformer as VeilsetTransformer
+    from veilset.release.obfuscator import Client as Client
+    from veilset.release.recipe import Recipe as Recipe
+    from veilset.workflows.apply import apply as apply
+    from veilset.workflows.apply_images import predict as predict
+    from veilset.workflows.audit_table import audit_table as audit_table
+    from veilset.workflows.compare import Frontier as Frontier
+    from veilset.workflows.compare import compare as compare
+    from veilset.workflows.export import apply_spark as apply_spark
+    from veilset.workflows.export import export as export
+    from veilset.workflows.export import to_sql as to_sql
+    from veilset.workflows.fit import demo as demo
+    from veilset.workflows.fit import fit as fit
+    from veilset.workflows.run import Run as Run
+    from veilset.workflows.run import load as load
+    from veilset.workflows.serve import create_app as create_app
+    from veilset.workflows.serve import serve as serve
+    from veilset.workflows.show import show as show
 
 _HOMES = {
     "Audit": "audit.record",
+    "Client": "release.obfuscator",
+    "Frontier": "workflows.compare",
     "Recipe": "release.recipe",
+    "RemoteClient": "deploy.remote",
     "Run": "workflows.run",
+    "VeilsetTransformer": "estimator",
     "apply": "workflows.apply",
+    "apply_spark": "workflows.export",
     "audit_table": "workflows.audit_table",
+    "compare": "workflows.compare",
+    "create_app": "workflows.serve",
     "demo": "workflows.fit",
+    "export": "workflows.export",
     "fit": "workflows.fit",
     "load": "workflows.run",
     "predict": "workflows.apply_images",
+    "serve": "workflows.serve",
     "show": "workflows.show",
+    "to_sql": "workflows.export",
 }
-
-__all__ = [
-    "Audit",
-    "ImageOptions",
-    "InputError",
-    "ReadOptions",
-    "Recipe",
-    "Run",
-    "apply",
-    "audit_table",
-    "demo",
-    "fit",
-    "load",
-    "predict",
-    "show",
-]
 
 
 def __getattr__(name: str) -> Any:
@@ -56,4 +63,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted({*_HOMES, "ImageOptions", "InputError", "ReadOptions"})

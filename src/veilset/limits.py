@@ -12,8 +12,11 @@ JSON_BYTES = 32_000_000
 MODEL_BYTES = 2_000_000_000
 WORKBOOK_BYTES = 2_000_000_000  # unpacked
 LINE_CHARACTERS = 4_000_000
+BODY_BYTES = 1_000_000  # of a request to the server
+BATCH_PAYLOADS = 10_000
 
 FEWEST_ROWS = 50
-FEWEST_SHARING = 20  # people behind any category or bin that a recipe stores
+FEWEST_SHARING = 20  # people behind any category that a recipe stores
+FEWEST_IN_BIN = 10
 FEWEST_NAMED = 5  # rows of a group whose name may appear in a report
 FEWEST_MEASURED = 20  # audit rows of a group that counts towards the attack AUC

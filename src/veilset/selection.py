@@ -1,6 +1,6 @@
 """Choosing the most useful candidate that is likely to pass the audit. Only validation rows count here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from veilset import limits
 
 CAUTION = 1.3  # standard errors by which validation rows and audit rows may differ: nine times in ten
-MOST_MARGIN = 0.6  # of the room between a coin toss and the limit; with few rows no margin would make a PASS likely
+MOST_MARGIN = 0.55  # of the room between a coin toss and the limit
 LEAST_GAIN = 0.03
 LEAST_SHARE_OF_GAIN = 0.25
 
@@ -31,20 +31,39 @@ class Budget:
     limit: float
     validation_counts: tuple[np.ndarray, ...]  # rows in each group, for each sensitive column
     audit_ratio: float  # audit rows for each validation row
+    margin: float | None = None  # set by the user
 
     def _variances(self, counts: np.ndarray) -> np.ndarray:
         """Of each group's AUC on the validation rows."""
         return (1 / np.maximum(counts, 1) + 1 / np.maximum(counts.sum() - counts, 1)) / 12
 
-    def aims(self) -> list[float]:
-        aims = []
+    def _margins(self) -> Iterator[tuple[float, float]]:
+        """For each sensitive column: the standard error of its attack AUC, and the margin that makes a PASS likely."""
         for counts in self.validation_counts:
             measured = counts * self.audit_ratio >= limits.FEWEST_MEASURED
             variances = self._variances(counts)[measured if measured.any() else slice(None)]
-            error = np.sqrt(variances.mean() / max(len(variances) - 1, 1))
-            margin = error * (1.96 / np.sqrt(self.audit_ratio) + CAUTION * np.sqrt(1 + 1 / self.audit_ratio))
-            aims.append(self.limit - min(float(margin), MOST_MARGIN * (self.limit - 0.5)) * (self.limit < 1))
-        return aims
+            error = float(np.sqrt(variances.mean() / max(len(variances) - 1, 1)))
+            yield error, error * (1.96 / self.audit_ratio**0.5 + CAUTION * (1 + 1 / self.audit_ratio) ** 0.5)
+
+    def aims(self) -> list[float]:
+        """With few rows, the margin for a PASS would take most of the room, and most of the utility with it.
+
+        The aim is then to be under the limit by one standard error, which the audit may be unable to confirm.
+        """
+        if self.margin is not None or self.limit == 1:
+            return [self.limit - (self.margin or 0)] * len(self.validation_counts)
+        most = MOST_MARGIN * (self.limit - 0.5)
+        return [self.limit - (margin if margin <= most else min(error, most)) for error, margin in self._margins()]
+
+    def notices(self) -> list[str]:
+        needed, room = max(margin for _, margin in self._margins()), self.limit - 0.5
+        if self.margin is not None or needed <= MOST_MARGIN * room:
+            return []
+        otherwise = f"; --margin {needed:.3f} makes a PASS likely at a cost in utility" if needed < 0.9 * room else ""
+        return [
+            f"The rows are too few to confirm a release near the limit of {self.limit:g}, so the verdict may be "
+            f"INCONCLUSIVE. About {(needed / MOST_MARGIN / room) ** 2:.1f} times as many would do{otherwise}."
+        ]
 
     def excess(self, trial: Trial) -> float:
         """How far a candidate is over its aims. A single group may stand at the limit, as only more fails it."""
@@ -74,8 +93,8 @@ class Choice:
         if self.fits:
             return []
         return [
-            f"Nothing useful fits the limit of {limit:g} with room for the audit's interval. The release is the useful "
-            f"candidate that leaked least (AUC {max(self.trial.attack_aucs):.3f} on validation rows). "
+            f"Nothing useful fits the limit of {limit:g} with room for the audit's interval. The release is among "
+            f"the useful candidates that leaked least (AUC {max(self.trial.attack_aucs):.3f} on validation rows). "
             "Raise --max-attack-auc, or give more rows."
         ]
 
@@ -87,15 +106,14 @@ def choose(trials: Sequence[Trial], budget: Budget, confirm: Callable[[int], Tri
     while True:
         best_gain = max(trial.gain for trial in known)
         useful = [i for i, trial in enumerate(known) if is_useful(trial.gain, best_gain)]
-        within = [i for i in useful if budget.excess(known[i]) <= 0]
-        if within:
-            # Among about equally useful candidates the coarser wins, as its certificate is tighter.
-            worth = {i: known[i].utility - tolerance * np.sqrt(min(known[i].detail, 1)) for i in within}
-            equal = [i for i in within if worth[i] >= max(worth.values()) - 0.0002]
-            index = min(equal, key=lambda i: max(known[i].attack_aucs))
-        else:
-            index = min(useful or range(len(known)), key=lambda i: budget.excess(known[i]))
-        if confirm is None or index in confirmed or not within:
-            return Choice(index, known[index], bool(within))
+        excess = {i: budget.excess(known[i]) for i in useful or range(len(known))}
+        least = min(excess.values())
+        within = [i for i in excess if excess[i] <= (0 if least <= 0 else least + tolerance)]
+        # Among about equally useful candidates the coarser wins, as its certificate is tighter.
+        worth = {i: known[i].utility - tolerance * np.sqrt(min(known[i].detail, 1)) for i in within}
+        equal = [i for i in within if worth[i] >= max(worth.values()) - 0.0002]
+        index = min(equal, key=lambda i: max(known[i].attack_aucs))
+        if confirm is None or index in confirmed or least > 0:
+            return Choice(index, known[index], bool(useful) and least <= 0)
         known[index] = confirm(index)
         confirmed.add(index)

@@ -28,6 +28,7 @@ class Settings:
     method: Method = "auto"
     seed: int = 0
     use_sensitive: bool = False
+    margin: float | None = None
 
     def __post_init__(self) -> None:
         problems = _one_of("--effort", self.effort, get_args(Effort))
@@ -35,6 +36,8 @@ class Settings:
         problems += _between("--seed", self.seed, 0, 2**31 - 1)
         if not 0.5 < self.max_attack_auc <= 1:
             problems.append("--max-attack-auc must be above 0.5 (a coin toss) and at most 1. Try 0.60.")
+        else:
+            problems += _between("--margin", self.margin, 0, round(self.max_attack_auc - 0.5, 6))
         if self.use_sensitive and self.method != "paper":
             problems.append("--use-sensitive belongs to the paper's method. Add --method paper, or leave it out.")
         refuse(problems)

@@ -18,7 +18,9 @@ def bound(counts: np.ndarray, delta: float = DELTA) -> float:
     """`counts` holds audit rows by released value and group."""
     rows = counts.sum(axis=0)
     groups = len(rows)
-    return float((counts / rows).max(axis=1).sum() / groups + np.sqrt(np.log(1 / delta) / 2 * (1 / rows).sum()) / groups)
+    return float(
+        (counts / rows).max(axis=1).sum() / groups + np.sqrt(np.log(1 / delta) / 2 * (1 / rows).sum()) / groups
+    )
 
 
 def certify(released: np.ndarray, label: Label, person: np.ndarray) -> Certificate:
@@ -44,4 +46,6 @@ def certify(released: np.ndarray, label: Label, person: np.ndarray) -> Certifica
             f"{result:.1%} (chance is {1 / groups:.1%}). This assumes that the audit rows are independent, and drawn "
             "from the same population as the rows to be released."
         )
-    return Certificate(balanced_accuracy=result, chance=1 / max(groups, 2), distinct_rows=len(distinct), explanation=text)
+    return Certificate(
+        balanced_accuracy=result, chance=1 / max(groups, 2), distinct_rows=len(distinct), explanation=text
+    )

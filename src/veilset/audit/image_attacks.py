@@ -20,7 +20,15 @@ RESNET = "ResNet-18 on rendered images"
 
 
 def _outputs(
-    model: nn.Module, heads: Heads, shown: Inputs, inputs: Inputs, split: Split, trainer: Trainer, images: int, rate: float, stage: str
+    model: nn.Module,
+    heads: Heads,
+    shown: Inputs,
+    inputs: Inputs,
+    split: Split,
+    trainer: Trainer,
+    images: int,
+    rate: float,
+    stage: str,
 ) -> list[attack.Guesses]:
     def loss(outputs: torch.Tensor, rows: np.ndarray) -> torch.Tensor:
         return heads.loss(outputs, heads.truth[rows].to(outputs.device))
@@ -28,20 +36,39 @@ def _outputs(
     trainer.fit(model, shown, loss, split.fit, images=images, rate=rate, stage=stage)
     validation, audit = (heads.split(trainer.predict(model, inputs, rows)) for rows in (split.validation, split.audit))
     return [
-        attack.Guesses(*((part if is_number else part.softmax(dim=1)).numpy() for part in parts), np.zeros(len(split.audit), int))
+        attack.Guesses(
+            *((part if is_number else part.softmax(dim=1)).numpy() for part in parts), np.zeros(len(split.audit), int)
+        )
         for is_number, *parts in zip(heads.is_number, validation, audit, strict=True)
     ]
 
 
 def on_raw_images(
-    inputs: Inputs, size: int, network: str, targets: Sequence[Label], sensitive: Sequence[Label], split: Split, trainer: Trainer, images: int
+    inputs: Inputs,
+    size: int,
+    network: str,
+    targets: Sequence[Label],
+    sensitive: Sequence[Label],
+    split: Split,
+    trainer: Trainer,
+    images: int,
 ) -> tuple[list[Utility], list[attack.Outcome]]:
     """One classifier with a head for every label: what the raw images are good for, and what they give away."""
     groups = [Label(label.name, label.groups, label.codes) for label in sensitive]
     heads = Heads([*targets, *groups], numbers=True)
     body = backbones.backbone(network, size)
     model = nn.Sequential(body, nn.Linear(body.features, heads.outputs))
-    guesses = _outputs(model, heads, lambda rows: augment(inputs(rows)), inputs, split, trainer, images, body.rate, "Attacking the raw images")
+    guesses = _outputs(
+        model,
+        heads,
+        lambda rows: augment(inputs(rows)),
+        inputs,
+        split,
+        trainer,
+        images,
+        body.rate,
+        "Attacking the raw images",
+    )
     utilities = []
     for label, one in zip(targets, guesses, strict=False):
         if label.values is None:
@@ -50,7 +77,10 @@ def on_raw_images(
             known = label.known[split.audit]
             score, interval = r_squared(label.standardised()[split.audit][known, 0], one.audit[known, 0])
             utilities.append(Utility(metric="R²", score=score, interval=interval))
-    outcomes = [attack.score({network: one}, label, split) for label, one in zip(sensitive, guesses[len(targets) :], strict=True)]
+    outcomes = [
+        attack.score({network: one}, label, split)
+        for label, one in zip(sensitive, guesses[len(targets) :], strict=True)
+    ]
     return utilities, outcomes
 
 
@@ -58,5 +88,15 @@ def on_rendered_images(
     inputs: Inputs, sensitive: Sequence[Label], split: Split, trainer: Trainer, images: int
 ) -> dict[str, dict[str, attack.Guesses]]:
     heads = Heads(sensitive, numbers=False)
-    guesses = _outputs(backbones.resnet18(heads.outputs), heads, inputs, inputs, split, trainer, images, 1e-3, "Attacking with ResNet-18")
+    guesses = _outputs(
+        backbones.resnet18(heads.outputs),
+        heads,
+        inputs,
+        inputs,
+        split,
+        trainer,
+        images,
+        1e-3,
+        "Attacking with ResNet-18",
+    )
     return {label.name: {RESNET: one} for label, one in zip(sensitive, guesses, strict=True)}

@@ -50,7 +50,9 @@ class Extras:
 
 def audit_release(released: pl.DataFrame, question: Question, extras: Extras, progress: Progress) -> Audit:
     views, split = Views(released), question.split
-    sensitive = {label.name: _leakage(released, views, label, question, extras, progress) for label in question.sensitive}
+    sensitive = {
+        label.name: _leakage(released, views, label, question, extras, progress) for label in question.sensitive
+    }
     overall = verdict.worst(leak.verdict for leak in sensitive.values())
     reasons = [leak.reason for leak in sensitive.values() if leak.verdict == overall]
     return Audit(

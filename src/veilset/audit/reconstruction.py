@@ -58,9 +58,13 @@ def reconstruct(
     for name, (model, inputs, shown) in attackers.items():
         for weights in model.out.parameters():
             nn.init.zeros_(weights)
-        trainer.fit(model, inputs, loss, split.fit, images=shown, rate=4e-3, stage=f"Rebuilding with {name.split(' on ')[0]}")
+        trainer.fit(
+            model, inputs, loss, split.fit, images=shown, rate=4e-3, stage=f"Rebuilding with {name.split(' on ')[0]}"
+        )
         errors[name] = float(loss(trainer.predict(model, inputs, validation), validation))
     best = min(errors, key=errors.__getitem__)
     rebuilt = (mean + trainer.predict(*attackers[best][:2], audit)).clamp(0, 1)
-    record = Reconstruction(attacker=best, validation_mse=errors, images=len(audit), metrics=compare(rebuilt, mean, originals(audit)))
+    record = Reconstruction(
+        attacker=best, validation_mse=errors, images=len(audit), metrics=compare(rebuilt, mean, originals(audit))
+    )
     return Rebuilt(record, audit, rebuilt)

@@ -14,13 +14,15 @@ from veilset.data.labels import Label
 from veilset.selection import Budget, Trial, gain_of
 
 
-def budget_of(question: Question, audit_rows: int) -> Budget:
+def budget_of(question: Question, audit_rows: int, margin: float | None) -> Budget:
     validation = question.split.validation
     counts = tuple(label.take(validation).counts() for label in question.sensitive)
-    return Budget(question.limit, counts, audit_rows / len(validation))
+    return Budget(question.limit, counts, audit_rows / len(validation), margin)
 
 
-def _aucs(views: Views, label: Label, question: Question, names: Iterable[str], unseen: bool) -> tuple[float, np.ndarray]:
+def _aucs(
+    views: Views, label: Label, question: Question, names: Iterable[str], unseen: bool
+) -> tuple[float, np.ndarray]:
     split = question.split
     guesses = attack.guess(views, label, split, question.seed, names=names, unseen=unseen)
     aucs = attack.validation_aucs(guesses, label, split)

@@ -23,7 +23,10 @@ def regress(views: Views, label: Label, split: Split, seed: int) -> Utility:
     values = label.values / np.nanmax(np.abs(label.values))
     for_trees, categories = views.for_trees()
     models = [
-        (HistGradientBoostingRegressor(max_leaf_nodes=15, categorical_features=categories, random_state=seed), for_trees),
+        (
+            HistGradientBoostingRegressor(max_leaf_nodes=15, categorical_features=categories, random_state=seed),
+            for_trees,
+        ),
         (RidgeCV(np.logspace(-1, 3, 5)), views.scaled()),
     ]
     fit = fit[: attackers.MOST_ROWS]

@@ -50,14 +50,21 @@ def fit(
     sensitive: o.Sensitive,
     out: o.OutFolder,
     max_attack_auc: o.Limit = 0.60,
+    margin: Annotated[
+        float | None, Option(help="How far under the limit to aim. By default it follows from the rows.")
+    ] = None,
     effort: o.Effort = "normal",
-    method: Annotated[str, Option(metavar="auto|paper", help="veilset's own method, or the paper's as published.")] = "auto",
+    method: Annotated[
+        str, Option(metavar="auto|paper", help="veilset's own method, or the paper's as published.")
+    ] = "auto",
     seed: o.Seed = 0,
     id: o.Id = None,
     keep: o.Keep = None,
     ignore: o.Ignore = None,
     group: o.Group = None,
-    use_sensitive: Annotated[bool, Option("--use-sensitive", help="With --method paper: let formulas read the sensitive column.")] = False,
+    use_sensitive: Annotated[
+        bool, Option("--use-sensitive", help="With --method paper: let formulas read the sensitive column.")
+    ] = False,
     overwrite: o.Overwrite = False,
     encoder: Annotated[str | None, _for_images("small, unet, or the name of a timm model.")] = None,
     image_size: Annotated[int | None, _for_images("The side in pixels to which images are resized.")] = None,
@@ -67,7 +74,9 @@ def fit(
     epochs: Annotated[int | None, _for_images("Passes over the fitting images.")] = None,
     device: Annotated[str, _for_images("auto, cpu, cuda or mps.")] = "auto",
     processes: Annotated[int, _for_images("Train on this many GPUs or CPU processes.")] = 1,
-    gallery: Annotated[bool, _for_images("Put originals, releases and reconstructions in the report.", "--gallery")] = False,
+    gallery: Annotated[
+        bool, _for_images("Put originals, releases and reconstructions in the report.", "--gallery")
+    ] = False,
     skip_broken: o.SkipBroken = False,
     encoding: o.Encoding = None,
     separator: o.Separator = None,
@@ -85,6 +94,7 @@ def fit(
         sensitive=sensitive,
         out=out,
         max_attack_auc=max_attack_auc,
+        margin=margin,
         effort=cast(Any, effort),
         method=cast(Any, method),
         seed=seed,
@@ -94,7 +104,9 @@ def fit(
         group=group,
         use_sensitive=use_sensitive,
         overwrite=overwrite,
-        images=veilset.ImageOptions(encoder, image_size, radius, coefficients, bits, epochs, cast(Any, device), processes, gallery, skip_broken),
+        images=veilset.ImageOptions(
+            encoder, image_size, radius, coefficients, bits, epochs, cast(Any, device), processes, gallery, skip_broken
+        ),
         reading=o.reading(encoding, separator, decimal, date_format, header_row, columns, sheet, category),
         progress=Bars(),
     )
@@ -138,3 +150,51 @@ def audit(
         progress=Bars(),
     )
     _conclude(result, out)
+
+
+@commands.command()
+def compare(
+    data: o.Data,
+    target: o.Target,
+    sensitive: o.Sensitive,
+    out: o.OutFolder,
+    max_attack_auc: Annotated[
+        list[float] | None, Option(help="A limit to try. Repeats; by default five from 0.55 to 0.8.")
+    ] = None,
+    effort: o.Effort = "normal",
+    seed: o.Seed = 0,
+    id: o.Id = None,
+    keep: o.Keep = None,
+    ignore: o.Ignore = None,
+    group: o.Group = None,
+    overwrite: o.Overwrite = False,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+    date_format: o.DateFormat = None,
+    header_row: o.HeaderRow = None,
+    columns: o.Columns = None,
+    sheet: o.Sheet = None,
+    category: o.Category = None,
+) -> None:
+    """Draw a table's trade-off at several limits, to pick one before the audit."""
+    frontier = veilset.compare(
+        data,
+        target=target,
+        sensitive=sensitive,
+        out=out,
+        limits=max_attack_auc,
+        effort=cast(Any, effort),
+        seed=seed,
+        id=id,
+        keep=keep,
+        ignore=ignore,
+        group=group,
+        overwrite=overwrite,
+        reading=o.reading(encoding, separator, decimal, date_format, header_row, columns, sheet, category),
+        progress=Bars(),
+    )
+    say(f"\n{'On validation rows':<32}  utility  attack AUC")
+    for point in frontier.releases + frontier.alternatives:
+        say(f"{point.name:<32}  {point.utility:7.3f}  {point.attack_auc:10.3f}")
+    say(f"Report: {out / 'report.html'}")

@@ -27,7 +27,9 @@ def _print_version(asked: bool) -> None:
 
 
 @app.callback()
-def _about(_: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False) -> None:
+def _about(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
     """Share data that still does its job, without the attribute that must stay private.
 
     Exit codes: 0 done (PASS); 2 bad input; 3 written, but the verdict is FAIL or INCONCLUSIVE.
@@ -47,5 +49,9 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(BAD_INPUT)
     except OSError as error:
         where = f": {error.filename}" if error.filename else ""
-        complain("Error", f"{error.strerror or error}{where}. Check the path, its permissions and the free disk space.", "bold red")
+        complain(
+            "Error",
+            f"{error.strerror or error}{where}. Check the path, its permissions and the free disk space.",
+            "bold red",
+        )
         sys.exit(BAD_INPUT)

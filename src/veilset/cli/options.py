@@ -17,25 +17,37 @@ OutFile = Annotated[Path, Option("--out", help="The file to write: .parquet, .cs
 Target = Annotated[list[str], Option(metavar="COL", help="A column that must stay predictable. Repeats.")]
 Sensitive = Annotated[list[str], Option(metavar="COL", help="A column that must stay private. Repeats.")]
 Id = Annotated[list[str] | None, Option(metavar="COL", help="Passed through for joins; no input to any formula.")]
-Keep = Annotated[list[str] | None, Option(metavar="COL", help="Released unchanged, and attacked with the rest. Repeats.")]
+Keep = Annotated[
+    list[str] | None, Option(metavar="COL", help="Released unchanged, and attacked with the rest. Repeats.")
+]
 Ignore = Annotated[list[str] | None, Option(metavar="COL", help="Left out altogether. Repeats.")]
-Group = Annotated[list[str] | None, Option(metavar="COL", help="Names the person, whose rows stay on one side of every split.")]
+Group = Annotated[
+    list[str] | None, Option(metavar="COL", help="Names the person, whose rows stay on one side of every split.")
+]
 
 Limit = Annotated[float, Option(help="The most leakage you accept. 0.5 is a coin toss.")]
 Effort = Annotated[str, Option(metavar="quick|normal|thorough", help="How much work the search does.")]
 Seed = Annotated[int, Option(help="The same seed, data and settings give the same release.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result in --out.")]
 Force = Annotated[bool, Option("--force", help="Go ahead although the audit's verdict is FAIL.")]
-SkipBroken = Annotated[bool, Option("--skip-broken", help="Go on without broken or missing images.", rich_help_panel=IMAGES)]
+SkipBroken = Annotated[
+    bool, Option("--skip-broken", help="Go on without broken or missing images.", rich_help_panel=IMAGES)
+]
 
-Encoding = Annotated[str | None, Option(help="Of a text file that is not UTF-8, UTF-16 or cp1252.", rich_help_panel=READING)]
+Encoding = Annotated[
+    str | None, Option(help="Of a text file that is not UTF-8, UTF-16 or cp1252.", rich_help_panel=READING)
+]
 Separator = Annotated[str | None, Option(help="Between cells.", rich_help_panel=READING)]
 Decimal = Annotated[str | None, Option(metavar=".|,", help="The decimal mark.", rich_help_panel=READING)]
 DateFormat = Annotated[str | None, Option(help="Such as %d/%m/%Y.", rich_help_panel=READING)]
 HeaderRow = Annotated[int | None, Option(help="The line that holds the column names.", rich_help_panel=READING)]
-Columns = Annotated[str | None, Option(metavar="A,B,C", help="Names for a file without a header.", rich_help_panel=READING)]
+Columns = Annotated[
+    str | None, Option(metavar="A,B,C", help="Names for a file without a header.", rich_help_panel=READING)
+]
 Sheet = Annotated[str | None, Option(help="The sheet of a workbook.", rich_help_panel=READING)]
-Category = Annotated[list[str] | None, Option(metavar="COL", help="Holds codes, not numbers. Repeats.", rich_help_panel=READING)]
+Category = Annotated[
+    list[str] | None, Option(metavar="COL", help="Holds codes, not numbers. Repeats.", rich_help_panel=READING)
+]
 
 
 def reading(

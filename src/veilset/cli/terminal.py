@@ -38,7 +38,12 @@ class Bars(Progress):
         stage = printable(stage)
         if err.is_terminal:
             title = bars.TextColumn("{task.description:<32}", markup=False)
-            columns = title, bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeRemainingColumn(elapsed_when_finished=True)
+            columns = (
+                title,
+                bars.BarColumn(),
+                bars.TaskProgressColumn(),
+                bars.TimeRemainingColumn(elapsed_when_finished=True),
+            )
             with bars.Progress(*columns, console=err, transient=total is None) as bar:
                 yield from bar.track(items, total, description=stage)
             return

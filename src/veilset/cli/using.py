@@ -1,10 +1,10 @@
 """The commands that use a finished run."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
-from typer import Argument
+from typer import Argument, Option
 
 import veilset
 from veilset.cli import options as o
@@ -49,3 +49,43 @@ def predict(
     """Turn the codes of images into labels with probabilities."""
     veilset.predict(run, codes, out, progress=Bars())
     say(f"Wrote {out}")
+
+
+@commands.command()
+def export(
+    run: o.Run,
+    to: Annotated[str, Option(metavar="sql|onnx|web", help="sql for a table; onnx or web for images.")],
+    out: Annotated[Path, Option(help="The file to write, or for web the folder.")],
+    dialect: Annotated[str, Option(help="duckdb, sqlite, postgres, spark, bigquery or snowflake.")] = "duckdb",
+    table: Annotated[str | None, Option(help="The table that the query reads.")] = None,
+    runtime: Annotated[
+        Path | None, Option(help="The dist folder of onnxruntime-web. Without it, npm fetches one.")
+    ] = None,
+    force: o.Force = False,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Write a release as SQL, as an ONNX client, or as a page for the browser."""
+    paths = veilset.export(
+        run,
+        to=cast(Any, to),
+        out=out,
+        dialect=dialect,
+        table=table,
+        runtime=runtime,
+        force=force,
+        overwrite=overwrite,
+        progress=Bars(),
+    )
+    say("\n".join(f"Wrote {path}" for path in paths))
+
+
+@commands.command()
+def serve(
+    run: o.Run,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(help="0 takes any free port.")] = 8000,
+    token: Annotated[str | None, Option(envvar="VEILSET_TOKEN", help="Require this bearer token.")] = None,
+    web: Annotated[Path | None, Option(help="Also host this folder, written by `export --to web`.")] = None,
+) -> None:
+    """Answer payloads with labels and probabilities over HTTP."""
+    veilset.serve(run, host=host, port=port, token=token, web=web, progress=Bars())

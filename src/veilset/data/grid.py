@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, cast
 
 import charset_normalizer
-import fastexcel
+from python_calamine import CalamineError, CalamineWorkbook
 
 from veilset import limits
 from veilset.data.names import listed
@@ -82,6 +82,14 @@ def text_rows(path: Path, options: ReadOptions) -> Iterator[Row]:
         raise InputError(f"{path} is not a whole gzip file. Copy or pack it again.") from error
 
 
+def _cell(value: object) -> str:
+    """A number keeps every digit, and never has exactly three decimals, which as text could be thousands."""
+    if not isinstance(value, float):
+        return str(value)
+    text = repr(value).removesuffix(".0")
+    return f"{text}0" if text[-4:-3] == "." and "e" not in text else text
+
+
 def sheets(path: Path, options: ReadOptions) -> dict[str, list[Row]]:
     """The rows of each sheet that has any, or of the one sheet asked for."""
     try:
@@ -89,14 +97,16 @@ def sheets(path: Path, options: ReadOptions) -> dict[str, list[Row]]:
             with zipfile.ZipFile(path) as archive:
                 if sum(part.file_size for part in archive.infolist()) > limits.WORKBOOK_BYTES:
                     raise InputError(f"{path} unpacks to over {limits.WORKBOOK_BYTES:,} bytes. Save it as CSV.")
-        book = fastexcel.read_excel(path)
+        book = CalamineWorkbook.from_path(path)
         if options.sheet is not None and options.sheet not in book.sheet_names:
             raise InputError(f"{path} has no sheet '{options.sheet}'. It has {listed(book.sheet_names)}.")
         found = {}
         for name in book.sheet_names if options.sheet is None else [options.sheet]:
-            cells = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars().fill_null("")
-            if cells.height:
-                found[name] = [(number, list(row)) for number, row in enumerate(cells.iter_rows(), 1)]
-    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+            sheet = book.get_sheet_by_name(name)
+            if sheet.start is not None:
+                found[name] = [
+                    (i, list(map(_cell, row))) for i, row in enumerate(sheet.to_python(), sheet.start[0] + 1)
+                ]
+    except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} cannot be read as a workbook. Save it again, without a password.") from error
     return found

@@ -46,7 +46,11 @@ def open_data(data: Data, roles: Roles, options: ReadOptions) -> Table | ImageSe
     embedded = next((name for name in table.columns if plain(name) == "image"), None)
     if embedded and path and is_parquet and _holds_bytes(next(open_parquet(path, [embedded], 1).batches)[embedded]):
         others = [name for name in table.columns if name != embedded]
-        return _embedded(lambda: open_parquet(path, [embedded], 64).batches, open_parquet(path, others) if others else None, path.parent)
+        return _embedded(
+            lambda: open_parquet(path, [embedded], 64).batches,
+            open_parquet(path, others) if others else None,
+            path.parent,
+        )
     first = next(table.batches)
     table = Table(table.columns, chain([first], table.batches))
     root = Path() if path is None else path.parent
@@ -107,7 +111,11 @@ def _listed(labels: pl.DataFrame, column: str, root: Path) -> ImageSet:
     if not any(_path(root, name).exists() for name in probes):
         folders = [folder for folder in sorted(root.iterdir()) if any(_path(folder, name).is_file() for name in probes)]
         if len(folders) != 1:
-            found = f"in several folders: {listed(folder.name for folder in folders)}" if folders else f"nowhere under {root}"
+            found = (
+                f"in several folders: {listed(folder.name for folder in folders)}"
+                if folders
+                else f"nowhere under {root}"
+            )
             raise InputError(
                 f"Column '{column}' names image files, but they are {found}. Write their paths from the folder of the "
                 f"labels. If this is a table and not a set of images, pass --ignore '{column}'."
@@ -118,7 +126,9 @@ def _listed(labels: pl.DataFrame, column: str, root: Path) -> ImageSet:
 
 def _celeba(path: Path) -> ImageSet:
     """A count, a line of attribute names, and then for each image its file name and a 1 or −1 for each attribute."""
-    lines = [line.split() for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines() if line.strip()]
+    lines = [
+        line.split() for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines() if line.strip()
+    ]
     if len(lines) < 3 or any(len(row) != len(lines[1]) + 1 for row in lines[2:]):
         raise InputError(f"{path} is cut short, or is not CelebA's attribute list. Copy it again.")
     return _listed(pl.DataFrame(lines[2:], schema=[FILE, *lines[1]], orient="row"), FILE, path.parent)
@@ -144,5 +154,9 @@ def _folder(root: Path, roles: Roles) -> ImageSet:
             rows.append({FILE: file} | dict(zip(roles.labels, folders, strict=False)))
         else:
             layout = "/".join(f"<{name}>" for name in roles.labels)
-            raise InputError(f"{root / file} has no labels. Lay the images out as {layout}/image.jpg, or give a labels table.")
-    return ImageSet(pl.DataFrame(rows, infer_schema_length=None), lambda: (root / file for file in files), FILE, is_folder=True)
+            raise InputError(
+                f"{root / file} has no labels. Lay the images out as {layout}/image.jpg, or give a labels table."
+            )
+    return ImageSet(
+        pl.DataFrame(rows, infer_schema_length=None), lambda: (root / file for file in files), FILE, is_folder=True
+    )

@@ -45,7 +45,9 @@ def infer_kind(column: pl.Series) -> Kind:
         if matches.all() or (share >= 0.9 and matches.sum() > 10):
             return kind
     units = values.str.replace_all(r"[-+\d., ]", "")
-    return "number" if len(values) > 20 and values.str.contains(WITH_UNIT).all() and units.n_unique() == 1 else "category"
+    return (
+        "number" if len(values) > 20 and values.str.contains(WITH_UNIT).all() and units.n_unique() == 1 else "category"
+    )
 
 
 @dataclass
@@ -110,5 +112,7 @@ class Reader:
         unread = (text.is_not_null() & values.is_null()).arg_true()
         if len(unread):
             more = f" (and {len(unread) - 1:,} more)" if len(unread) > 1 else ""
-            raise InputError(f"Data row {self.rows_before + unread[0] + 1}{more} of column '{text.name}' is not {expected}")
+            raise InputError(
+                f"Data row {self.rows_before + unread[0] + 1}{more} of column '{text.name}' is not {expected}"
+            )
         return values

@@ -55,7 +55,7 @@ def read_label(typed: pl.Series, written: pl.Series | None = None) -> Label:
             return _quartiles(typed.name, values)
         codes = np.where(np.isnan(values), -1, np.searchsorted(distinct, values))
         return _pool_rare(Label(typed.name, tuple(f"{value:.15g}" for value in distinct), codes))
-    keys = typed.str.replace_all(r"\s+", " ").str.replace(r"(\w)\.$", "$1")
+    keys = tidy(typed).str.replace_all(r"\p{Cf}", "").str.replace_all(r"\s+", " ").str.replace(r"(\w)\.$", "$1")
     cells = pl.DataFrame({"key": keys, "spelling": tidy(typed if written is None else written)}).drop_nulls()
     names = cells.group_by("key").agg(pl.col("spelling").mode().min()).sort("key")
     if names.height > limits.CLASSES:

@@ -39,7 +39,9 @@ def decimal_mark(text: pl.Series, elsewhere: set[str]) -> str:
     """The column's own proof, or else that of the other columns. Stops where two readings remain."""
     own = shown_marks(text)
     if len(own) == 2:
-        raise InputError(f"Column '{text.name}' mixes decimal points and decimal commas. Write all its numbers one way.")
+        raise InputError(
+            f"Column '{text.name}' mixes decimal points and decimal commas. Write all its numbers one way."
+        )
     if own or len(elsewhere) == 1:
         return next(iter(own or elsewhere))
     doubtful = text.str.contains(",", literal=True) & is_number(text)

@@ -42,9 +42,10 @@ def decode(source: Encoded | Image.Image) -> Image.Image:
     if isinstance(source, Image.Image):
         return _flatten(ImageOps.exif_transpose(source))
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(
-            source if isinstance(source, Path) else io.BytesIO(source), formats=FORMATS
-        ) as image:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            Image.open(source if isinstance(source, Path) else io.BytesIO(source), formats=FORMATS) as image,
+        ):
             if image.width * image.height <= limits.IMAGE_PIXELS:
                 return _flatten(ImageOps.exif_transpose(image))
     except Image.DecompressionBombError as error:

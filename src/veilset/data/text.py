@@ -6,6 +6,7 @@ import polars as pl
 MISSING = ("", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n")
 # In a column of numbers or dates, these mean nothing as well.
 NO_NUMBER = (*MISSING, "-", "--", ".", "–", "none", "nat", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!")
+SPACES = " \t\r\n"
 TRUE = ("true", "yes", "t", "y", "1")
 FALSE = ("false", "no", "f", "n", "0")
 
@@ -16,6 +17,12 @@ def as_text(column: pl.Series) -> pl.Series:
     return text.str.replace(r"\.0+$", "") if column.dtype.is_float() or column.dtype.is_decimal() else text
 
 
+def as_whole_numbers(column: pl.Series) -> pl.Series | None:
+    """The column as integers, if they would be written exactly as it is."""
+    numbers = column.cast(pl.String).cast(pl.Int64, strict=False)
+    return numbers if numbers.cast(pl.String).equals(column.cast(pl.String)) else None
+
+
 def tidy(column: pl.Series, missing: tuple[str, ...] = MISSING) -> pl.Series:
     """Text without stray spaces or compatibility characters, and null where it means nothing."""
     text = as_text(column).str.normalize("NFKC").str.strip_chars()
@@ -23,6 +30,7 @@ def tidy(column: pl.Series, missing: tuple[str, ...] = MISSING) -> pl.Series:
 
 
 def category_keys(column: pl.Series, *, boolean: bool = False) -> pl.Series:
-    """The spelling under which a recipe looks a category up."""
-    keys = tidy(column).str.to_lowercase()
+    """The spelling under which a recipe looks a category up. `deploy.expressions` does the same in SQL."""
+    keys = as_text(column).str.normalize("NFC").str.replace_all("\xa0", " ").str.strip_chars(SPACES).str.to_lowercase()
+    keys = keys.set(keys.is_in(MISSING).fill_null(False), None).str.replace(r"^(-?[0-9]+)\.0$", "$1")
     return keys.replace(dict.fromkeys(TRUE, "true") | dict.fromkeys(FALSE, "false")) if boolean else keys

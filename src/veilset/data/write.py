@@ -45,10 +45,17 @@ def write_table(
         marked = False
         for batch in chain([header, first], rest):
             texts = [as_text(column) for column in batch]
-            plain = [text if column.dtype.is_numeric() else _as_plain_text(text) for column, text in zip(batch, texts, strict=True)]
+            plain = [
+                text if column.dtype.is_numeric() else _as_plain_text(text)
+                for column, text in zip(batch, texts, strict=True)
+            ]
             marked = marked or not all(one.equals(other) for one, other in zip(plain, texts, strict=True))
             frame = pl.DataFrame(plain)
             empty = '""' if frame.width == 1 else ""  # or the row would be a blank line
-            file.write(frame.write_csv(include_header=False, separator=SEPARATORS[path.suffix.lower()], null_value=empty).encode())
+            file.write(
+                frame.write_csv(
+                    include_header=False, separator=SEPARATORS[path.suffix.lower()], null_value=empty
+                ).encode()
+            )
         if marked:
             progress.notice("Text that a spreadsheet would run as a formula got a leading '. Parquet keeps it exact.")

@@ -59,7 +59,9 @@ class Job:
 
 def train(job: Job, fabric: Fabric, progress: Progress) -> PaperSender | Sender:
     if (state := job.saved()) is not None:
-        progress.notice("Training resumed from its checkpoint.", private=f"at step {state['step']:,} of {job.plan.steps:,}")
+        progress.notice(
+            "Training resumed from its checkpoint.", private=f"at step {state['step']:,} of {job.plan.steps:,}"
+        )
     with seeded(job.plan.seed):
         if failure := fabric.launch(_loop, job, progress):
             job.checkpoint.unlink(missing_ok=True)
@@ -86,7 +88,9 @@ def _loop(fabric: Fabric, job: Job, progress: Progress) -> str | None:
     shared_sender, shared_adversary = fabric.setup_module(sender), fabric.setup_module(adversary)
 
     steps = batches(np.arange(len(job.rows)), plan.steps, plan.seed, start)
-    for step, batch in (progress if fabric.is_global_zero else NO_BARS).track(steps, "Training the encoder", plan.steps - start):
+    for step, batch in (progress if fabric.is_global_zero else NO_BARS).track(
+        steps, "Training the encoder", plan.steps - start
+    ):
         torch.manual_seed(plan.seed * 1_000_003 + step)
         batch = batch[: len(batch) - len(batch) % fabric.world_size][fabric.global_rank :: fabric.world_size]
         images = as_images(torch.from_numpy(job.pixels.take(job.rows[batch])).to(fabric.device))

@@ -17,7 +17,9 @@ class LowPass(nn.Module):
     def __init__(self, height: int, width: int, waves: tuple[spectrum.Wave, ...]) -> None:
         super().__init__()
         self.shape = 3, height, width
-        self.register_buffer("basis", torch.from_numpy(spectrum.basis(height, width, waves)).flatten(1), persistent=False)
+        self.register_buffer(
+            "basis", torch.from_numpy(spectrum.basis(height, width, waves)).flatten(1), persistent=False
+        )
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         return images.flatten(1) @ self.basis.T / self.basis.shape[1]
@@ -36,7 +38,11 @@ class Encoder(nn.Module):
         if plan.encoder == backbones.UNET:
             body = nn.Sequential(UNet(), nn.Sigmoid(), LowPass(plan.size, plan.size, plan.waves))
             self.backbone = backbones.Backbone(body, plan.size, 2e-3)
-            self.out = nn.Identity() if plan.method == "paper" else nn.Sequential(nn.BatchNorm1d(count), nn.Linear(count, count))
+            self.out = (
+                nn.Identity()
+                if plan.method == "paper"
+                else nn.Sequential(nn.BatchNorm1d(count), nn.Linear(count, count))
+            )
         else:
             self.backbone = backbones.backbone(plan.encoder, plan.size)
             self.out = nn.Linear(self.backbone.features, count)

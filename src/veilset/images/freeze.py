@@ -57,13 +57,17 @@ class ServerNetwork(nn.Module):
         super().__init__()
         self.reader, self.heads = reader, Heads(targets, numbers=True)
         self.units = [
-            None if label.values is None else (float(np.nanmean(label.values)), float(np.nanstd(label.values) * label.known.mean() ** 0.5))
+            None
+            if label.values is None
+            else (float(np.nanmean(label.values)), float(np.nanstd(label.values) * label.known.mean() ** 0.5))
             for label in targets
         ]
 
     def forward(self, codes: torch.Tensor) -> torch.Tensor:
         parts = zip(self.heads.split(self.reader(codes)), self.units, strict=True)
-        return torch.cat([part.softmax(dim=1) if unit is None else unit[0] + unit[1] * part for part, unit in parts], dim=1)
+        return torch.cat(
+            [part.softmax(dim=1) if unit is None else unit[0] + unit[1] * part for part, unit in parts], dim=1
+        )
 
 
 def paper_server(sender: PaperSender, targets: Sequence[Label]) -> ServerNetwork:
@@ -78,7 +82,10 @@ def calibrated_server(codes: torch.Tensor, bits: int, targets: Sequence[Label]) 
 
     def loss() -> torch.Tensor:
         optimiser.zero_grad()
-        size = sum(weight.square().sum() for weight in reader.correction.parameters()) + 0.1 * reader.linear.weight.square().sum()
+        size = (
+            sum(weight.square().sum() for weight in reader.correction.parameters())
+            + 0.1 * reader.linear.weight.square().sum()
+        )
         value = heads.loss(reader(codes), heads.truth) + size / len(codes)
         value.backward()
         return value

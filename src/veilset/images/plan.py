@@ -17,7 +17,11 @@ BITS = (1, 2, 3, 4)
 RINGS = (3, 15, 27)  # coefficients within the three smallest radii
 
 # Images to train on, and the fewest and most epochs that this may come to.
-WORK: dict[Effort, tuple[int, int, int]] = {"quick": (25_000, 1, 8), "normal": (120_000, 2, 25), "thorough": (600_000, 10, 80)}
+WORK: dict[Effort, tuple[int, int, int]] = {
+    "quick": (25_000, 1, 8),
+    "normal": (120_000, 2, 25),
+    "thorough": (600_000, 10, 80),
+}
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,9 @@ def encoder_of(settings: Settings, options: ImageOptions) -> str:
     if settings.use_sensitive:
         raise InputError("--use-sensitive is for tables: an encoder reads nothing but the photo. Leave it out.")
     if settings.method == "paper" and (options.encoder not in (None, backbones.UNET) or options.bits):
-        raise InputError("The paper's method has a U-Net and sends floats. Leave out --encoder and --bits, or --method paper.")
+        raise InputError(
+            "The paper's method has a U-Net and sends floats. Leave out --encoder and --bits, or --method paper."
+        )
     name = backbones.UNET if settings.method == "paper" else options.encoder or backbones.DEFAULT
     backbones.check_name(name)
     return name
@@ -55,7 +61,9 @@ def scores_for(label: Label) -> int:
     return 1 if label.values is not None or len(label.groups) == 2 else len(label.groups)
 
 
-def waves_of(settings: Settings, options: ImageOptions, size: int, progress: Progress) -> tuple[spectrum.Wave, ...] | None:
+def waves_of(
+    settings: Settings, options: ImageOptions, size: int, progress: Progress
+) -> tuple[spectrum.Wave, ...] | None:
     """The kept frequencies, unless they are left to be chosen."""
     if options.coefficients:
         return spectrum.lowest(size, size, options.coefficients)
@@ -65,9 +73,13 @@ def waves_of(settings: Settings, options: ImageOptions, size: int, progress: Pro
     radius = options.radius if options.radius is not None else 0.05 * 32 / size if size <= 32 else 0.01 * 224 / size
     waves = spectrum.within(size, size, radius)
     if len(waves) > limits.COEFFICIENTS:
-        raise InputError(f"Radius {radius:g} keeps {len(waves):,} coefficients, and the limit is {limits.COEFFICIENTS}. Lower it.")
+        raise InputError(
+            f"Radius {radius:g} keeps {len(waves):,} coefficients, and the limit is {limits.COEFFICIENTS}. Lower it."
+        )
     if len(waves) == 3:
-        progress.notice(f"At {size} px, radius {radius:g} keeps only the mean colour. From {1.42 / size:.4f} it keeps more.")
+        progress.notice(
+            f"At {size} px, radius {radius:g} keeps only the mean colour. From {1.42 / size:.4f} it keeps more."
+        )
     return waves
 
 

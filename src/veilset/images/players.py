@@ -74,7 +74,11 @@ class Sender(nn.Module):
         parts = logits[:, : sum(self.scores)].split(self.scores, dim=1)
         return torch.cat(
             [
-                part / 1.7 if is_number else torch.cat([torch.zeros_like(part), part], dim=1) if part.shape[1] == 1 else part
+                part / 1.7
+                if is_number
+                else torch.cat([torch.zeros_like(part), part], dim=1)
+                if part.shape[1] == 1
+                else part
                 for part, is_number in zip(parts, self.heads.is_number, strict=True)
             ],
             dim=1,
@@ -108,7 +112,9 @@ class Adversary(nn.Module):
         self.heads, self.aims = Heads(sensitive, numbers=False), plan.aims
         self.pace = max(200 / plan.steps, 0.5)  # so that a short training can reach a high price too
         count = len(plan.waves)
-        self.network = nn.Sequential(nn.BatchNorm1d(count, track_running_stats=False), small_head(count, self.heads.outputs))
+        self.network = nn.Sequential(
+            nn.BatchNorm1d(count, track_running_stats=False), small_head(count, self.heads.outputs)
+        )
         self.register_buffer("codes", torch.zeros(0, len(plan.counts), count), persistent=False)
         self.register_buffer("truth", torch.zeros(0, len(sensitive)), persistent=False)
         self.register_buffer("guesses", torch.zeros(0, len(plan.counts), self.heads.outputs), persistent=False)

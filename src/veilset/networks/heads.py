@@ -29,7 +29,11 @@ class Heads:
         total = outputs.new_zeros((), dtype=torch.float32)
         for part, column, is_number in zip(self.split(outputs), truth.T, self.is_number, strict=True):
             known, values = ~column.isnan(), column.nan_to_num()
-            each = (part[:, 0] - values) ** 2 / 2 if is_number else nn.functional.cross_entropy(part, values.long(), reduction="none")
+            each = (
+                (part[:, 0] - values) ** 2 / 2
+                if is_number
+                else nn.functional.cross_entropy(part, values.long(), reduction="none")
+            )
             total = total + (each * known).sum() / known.sum().clamp(min=1)
         return total
 

@@ -25,10 +25,14 @@ def fabric_for(device: Device, processes: int = 1) -> Fabric:
     counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": processes}
     name = next(name for name, count in counts.items() if count) if device == "auto" else device
     if counts[name] < processes:
-        raise InputError(f"This machine has {counts[name]} {name} devices, and {processes} are needed. Try --device cpu.")
+        raise InputError(
+            f"This machine has {counts[name]} {name} devices, and {processes} are needed. Try --device cpu."
+        )
     mixed = name == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     strategy = "ddp_spawn" if processes > 1 else "auto"
-    return Fabric(accelerator=name, devices=processes, strategy=strategy, precision="bf16-mixed" if mixed else "32-true")
+    return Fabric(
+        accelerator=name, devices=processes, strategy=strategy, precision="bf16-mixed" if mixed else "32-true"
+    )
 
 
 @contextmanager

@@ -43,18 +43,18 @@ class _Writer:
         if isinstance(node, Missing):
             return f"is_missing({node.column})"
         if isinstance(node, Lookup | Bins):
-            return self._table(node)
+            return self._condition(node) or self._table(node)
         if isinstance(node, Scale):
             sign = "+" if node.shift < 0 else "−"
             return f"({self._operand(node.arg)} {sign} {number(abs(node.shift))}) × {number(node.factor)}"
         if isinstance(node, Call):
             pattern = OPERATORS[node.name].text
             return pattern.format(*map(self.text if pattern.endswith(")") else self._operand, node.args))
-        parts = (
-            f"{'−' if weight < 0 else '+'} {'' if abs(weight) == 1 else number(abs(weight)) + ' × '}{self._operand(term)}"
-            for weight, term in node.terms
-        )
-        return " ".join(parts).removeprefix("+ ")
+        return "\n".join(self._term(*term) for term in node.terms).removeprefix("+ ")
+
+    def _term(self, weight: float, term: Formula) -> str:
+        text = self.text(term) if isinstance(term, Call) and term.name == "multiply" else self._operand(term)
+        return f"{'−' if weight < 0 else '+'} {text if abs(weight) == 1 else f'{number(abs(weight))} × {text}'}"
 
     def _operand(self, node: Formula) -> str:
         is_open = isinstance(node, Scale | Sum) or (isinstance(node, Call) and OPERATORS[node.name].text[-1] != ")")
@@ -62,6 +62,17 @@ class _Writer:
 
     def _value(self, of: Formula, value: float) -> str:
         return _date(value) if isinstance(of, Column) and self.recipe.inputs[of.column] == "date" else number(value)
+
+    def _condition(self, node: Lookup | Bins) -> str | None:
+        """A table of ones and zeros, in words."""
+        if isinstance(node, Bins):
+            sign = {(0.0, 1.0): "≥", (1.0, 0.0): "<"}.get(node.values)  # type: ignore[arg-type]
+            return sign and f"[{self.text(node.arg)} {sign} {self._value(node.arg, node.edges[0])}]"
+        entries = [*node.table, ("(missing)", node.missing)]
+        if {node.other, *(value for _, value in entries)} != {0, 1}:
+            return None
+        keys = ", ".join(key for key, value in entries if value != node.other)
+        return f"[{node.column} {'not in' if node.other else 'in'} {{{keys}}}]"
 
     def _table(self, node: Lookup | Bins) -> str:
         if isinstance(node, Lookup):
@@ -76,7 +87,7 @@ class _Writer:
             name = f"{kind}{len(self.tables) + 1}"
             title = "the sum" if isinstance(node, Bins) and isinstance(node.arg, Sum) else of
             self.tables[node] = Table(name=name, of=title, rows=[(key, number(value)) for key, value in rows])
-        return f"{self.tables[node].name}({of})"
+        return f"{self.tables[node].name}(\n{of})" if "\n" in of else f"{self.tables[node].name}({of})"
 
 
 def describe(recipe: Recipe) -> Description:
@@ -86,7 +97,9 @@ def describe(recipe: Recipe) -> Description:
     if writer.fills:
         fills = ", ".join(f"{column} = {value}" for column, value in writer.fills.items())
         notes.append(f"Missing values count as: {fills}.")
-    if any("/" in text for _, text in formulas):
+    if any("[" in text for _, text in formulas):
+        notes.append("A condition in [brackets] counts 1 where it holds, and otherwise 0.")
+    if any(" / " in text for _, text in formulas):
         notes.append("Division by zero gives 0.")
     if recipe.keep:
         notes.append(f"Released unchanged: {', '.join(recipe.keep)}.")

@@ -62,7 +62,11 @@ class ImageSpec(Frozen):
     def describe(self) -> Description:
         each = "a 32-bit float" if self.bits == payload.FLOAT_BITS else f"one of {2**self.bits} levels"
         rows = [
-            (name, f"{spectrum.COLOUR_NAMES[wave.colour]}, " + (f"{wave.phase}({wave.down}, {wave.across})" if wave.down or wave.across else "mean"))
+            (
+                name,
+                f"{spectrum.COLOUR_NAMES[wave.colour]}, "
+                + (f"{wave.phase}({wave.down}, {wave.across})" if wave.down or wave.across else "mean"),
+            )
             for name, wave in zip(self.columns, self.waves, strict=True)
         ]
         count = len(self.waves)
@@ -74,4 +78,6 @@ class ImageSpec(Frozen):
             *([f"Passed through for joins: {', '.join(self.ids)}."] if self.ids else []),
         ]
         formula = f"lowest frequencies of {self.encoder}(photo at {self.size} × {self.size} px)"
-        return Description(formulas=[("payload", formula)], tables=[Table(name="codes", of="colour, wave", rows=rows)], notes=notes)
+        return Description(
+            formulas=[("payload", formula)], tables=[Table(name="codes", of="colour, wave", rows=rows)], notes=notes
+        )

@@ -1,12 +1,14 @@
 """A coarse picture of the audited rows, to tell when new rows have drifted away from them."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from veilset import limits
 from veilset.data.names import listed
+from veilset.data.text import as_whole_numbers
 from veilset.release.evaluate import Evaluator, positions
 from veilset.release.formula import Bins, Column, Frozen, Lookup, walk
 from veilset.release.recipe import Recipe
@@ -24,7 +26,8 @@ class Shares(Frozen):
 
 class Profile(Frozen):
     columns: dict[str, Shares]
-    spellings: dict[str, str] = {}  # decimal marks and date formats of the fitted table
+    spellings: dict[str, str]  # decimal marks and date formats of the fitted table
+    whole_ids: tuple[str, ...] = ()  # id columns that held only whole numbers
 
 
 def _count(cells: Bins | Lookup, name: str, typed: pl.DataFrame) -> np.ndarray:
@@ -46,13 +49,17 @@ def _cells(column: pl.Series) -> Bins | Lookup:
     return Bins(arg=Column(column=column.name), edges=edges, values=tuple(range(len(edges) + 1)))
 
 
-def profile_of(typed: pl.DataFrame, spellings: dict[str, str]) -> Profile:
+def profile_of(typed: pl.DataFrame, spellings: dict[str, str], ids: Sequence[pl.Series] = ()) -> Profile:
     columns = {}
     for column in typed:
         cells = _cells(column)
         shares = _count(cells, column.name, typed) / len(column)
         columns[column.name] = Shares(cells=cells, shares=tuple(shares.round(2)))
-    return Profile(columns=columns, spellings={name: spellings[name] for name in columns if name in spellings})
+    return Profile(
+        columns=columns,
+        spellings={name: spellings[name] for name in columns if name in spellings},
+        whole_ids=tuple(column.name for column in ids if as_whole_numbers(column) is not None),
+    )
 
 
 class Watch:

@@ -24,7 +24,10 @@ class Recipe(Frozen):
     @model_validator(mode="after")
     def _check(self) -> Self:
         nodes = [node for formula in self.outputs.values() for node in walk(formula)]
-        if len(nodes) > limits.FORMULA_NODES or max(map(depth, self.outputs.values()), default=0) > limits.FORMULA_DEPTH:
+        if (
+            len(nodes) > limits.FORMULA_NODES
+            or max(map(depth, self.outputs.values()), default=0) > limits.FORMULA_DEPTH
+        ):
             raise ValueError(f"formulas may nest {limits.FORMULA_DEPTH} deep and have {limits.FORMULA_NODES:,} nodes")
         for node in nodes:
             kinds = ("category", "boolean") if isinstance(node, Lookup) else ("number", "date")
@@ -58,7 +61,9 @@ class Recipe(Frozen):
 
     def select(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The columns that are needed, under the recipe's names."""
-        return pl.DataFrame([frame[found].alias(name) for name, found in find_columns(self.needs, frame.columns).items()])
+        return pl.DataFrame(
+            [frame[found].alias(name) for name, found in find_columns(self.needs, frame.columns).items()]
+        )
 
     def release(self, frame: pl.DataFrame, typed: pl.DataFrame) -> pl.DataFrame:
         """`frame` holds the rows as they were given, and `typed` the same rows as a Reader read them."""

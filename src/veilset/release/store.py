@@ -27,6 +27,7 @@ FILES: dict[RunKind, tuple[str, ...]] = {
     "table": (RECIPE, PROFILE, AUDIT),
     "images": (OBFUSCATOR, CLIENT, SERVER, PROFILE, AUDIT),
 }
+OWN_FILES = frozenset({MANIFEST, REPORT, *FILES["table"], *FILES["images"]})
 RELEASE_KEY = "veilset.release"  # under which files made by a release carry its hash
 RESTORE = "Restore the run folder from a copy, or fit again."
 
@@ -77,9 +78,11 @@ def read_file(path: Path) -> bytes:
 
 
 def save_run(folder: Path, stored: Stored, report: str, *, overwrite: bool) -> None:
-    manifest = Manifest(format=FORMAT, kind=stored.kind, sha256={name: digest(stored.files[name]) for name in FILES[stored.kind]})
+    manifest = Manifest(
+        format=FORMAT, kind=stored.kind, sha256={name: digest(stored.files[name]) for name in FILES[stored.kind]}
+    )
     files = {**stored.files, REPORT: report.encode(), MANIFEST: manifest.model_dump_json(indent=1).encode()}
-    with whole_folder(folder, overwrite=overwrite, marker=MANIFEST, own=sum(FILES.values(), ())) as scratch:
+    with whole_folder(folder, overwrite=overwrite, marker=MANIFEST, own=OWN_FILES) as scratch:
         for name, content in files.items():
             (scratch / name).write_bytes(content)
 

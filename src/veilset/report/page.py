@@ -17,7 +17,11 @@ CONTROLS = {
 }
 
 _templates = Environment(
-    loader=PackageLoader("veilset.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    loader=PackageLoader("veilset.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
 )
 _templates.filters["score"] = lambda value: "–" if value is None else f"{value:.3f}"
 _templates.filters["percent"] = lambda value: "–" if value is None else f"{value:.1%}"
@@ -44,6 +48,14 @@ def audit_page(audit: Record, gallery: bytes | None = None) -> str:
         gallery=gallery and plots.data_uri(gallery, "png"),
         purposes=CONTROLS,
         generated=text.GENERATED,
+    )
+
+
+def frontier_page(frontier: Record) -> str:
+    return render(
+        "frontier.html",
+        **frontier,
+        plot=plots.trade_off(frontier["releases"], frontier["alternatives"], frontier["metric"]),
     )
 
 

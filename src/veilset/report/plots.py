@@ -21,12 +21,20 @@ def trade_off(own: Sequence[Record], others: Sequence[Record], metric: str, limi
     figure = Figure(figsize=(8.6, 3.9), layout="constrained")
     axes = figure.subplots()
     x, y = [point["attack_auc"] for point in own], [point["utility"] for point in own]
-    axes.plot(x, y, "o-" if len(own) > 1 else "o", color=ACCENT, markersize=9, zorder=3, label="veilset" if len(own) > 1 else "this release")
-    for point in own:
+    axes.plot(
+        x,
+        y,
+        "o-" if len(own) > 1 else "o",
+        color=ACCENT,
+        markersize=9,
+        zorder=3,
+        label="veilset" if len(own) > 1 else "this release",
+    )
+    for i, point in enumerate(own):
         if "interval" in point:
-            axes.plot(point["interval"], [point["utility"]] * 2, "|-", color=ACCENT, label="its 95% interval")
-        else:
-            axes.annotate(point["name"], (point["attack_auc"], point["utility"]), (7, -13), textcoords="offset points", color=ACCENT, fontsize=9)
+            axes.plot(point["interval"], [y[i]] * 2, "|-", color=ACCENT, label="its 95% interval")
+        elif not i or abs(x[i] - x[i - 1]) > 0.01:  # looser limits often end in one release
+            axes.annotate(point["name"], (x[i], y[i]), (7, -13), textcoords="offset points", color=ACCENT, fontsize=9)
     for point, marker in zip(others, MARKERS, strict=False):
         axes.plot(point["attack_auc"], point["utility"], marker, color=INK, markersize=7, label=point["name"])
     if limit is not None:

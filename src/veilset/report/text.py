@@ -1,7 +1,6 @@
 """The summary and the formulas for a terminal."""
 
 import re
-import textwrap
 from typing import Any, TypeAlias
 
 Record: TypeAlias = dict[str, Any]
@@ -42,7 +41,9 @@ def summary(audit: Record) -> list[str]:
                 f"accuracy (chance {certificate['chance']:.1%}; 95% confidence; rows like the audited ones)"
             )
     if pair := accuracy_gap(audit):
-        lines.append(f"  accuracy   utility {pair[0]:.1%}, attack {pair[1]:.1%}, gap {100 * (pair[0] - pair[1]):.1f} points")
+        lines.append(
+            f"  accuracy   utility {pair[0]:.1%}, attack {pair[1]:.1%}, gap {100 * (pair[0] - pair[1]):.1f} points"
+        )
     if audit["reconstruction"]:
         psnr = audit["reconstruction"]["metrics"]["PSNR"]
         lines.append(f"  rebuilt    PSNR {psnr['attack']:.2f} dB; the mean image scores {psnr['mean_image']:.2f} dB")
@@ -52,8 +53,12 @@ def summary(audit: Record) -> list[str]:
 def description(release: Record) -> list[str]:
     lines = []
     for name, formula in release["formulas"]:
-        lines += textwrap.wrap(f"{name} = {formula}", 110, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
+        lines.append(f"{name} = {formula}".replace("\n", "\n    "))
     for table in release["tables"]:
         width = max(len(key) for key, _ in table["rows"])
-        lines += ["", f"{table['name']}({table['of']})", *(f"  {key:<{width}}  {value:>8}" for key, value in table["rows"])]
+        lines += [
+            "",
+            f"{table['name']}({table['of']})",
+            *(f"  {key:<{width}}  {value:>8}" for key, value in table["rows"]),
+        ]
     return [printable(line) for line in [*lines, *[""] * bool(release["notes"]), *release["notes"]]]

@@ -13,6 +13,7 @@ from veilset.tables.terms import Term
 
 NEWTON_STEPS = 5
 LEAST_VARIANCE, MOST_VARIANCE = 1e-5, 9.0
+RULE_VARIANCE = 0.05  # a rule was picked for looking strong on these rows, so its own evidence flatters it
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,12 @@ class Outcome:
     known: np.ndarray
     is_class: bool
 
+    def slopes(self, score: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, the first derivative of the log-likelihood, and minus the second."""
+        guess = expit(score) if self.is_class else score
+        certainty = np.maximum(guess * (1 - guess), 1e-3) if self.is_class else 1 / noise
+        return self.known * (self.values - guess) / noise, self.known * certainty
+
 
 def outcomes_of(label: Label) -> list[Outcome]:
     if label.values is not None:
@@ -31,7 +38,10 @@ def outcomes_of(label: Label) -> list[Outcome]:
     order = [c for c in range(len(label.groups)) if label.counts()[c] >= min(10, np.sort(label.counts())[-2])]
     if len(order) == 2:
         return [Outcome(label.name, (label.codes == order[1]).astype(float), label.known, True)]
-    return [Outcome(f"{label.name}_{i + 1}", (label.codes == c).astype(float), label.known, True) for i, c in enumerate(order)]
+    return [
+        Outcome(f"{label.name}_{i + 1}", (label.codes == c).astype(float), label.known, True)
+        for i, c in enumerate(order)
+    ]
 
 
 @dataclass(frozen=True)
@@ -45,7 +55,9 @@ class Additive:
 def design(terms: Sequence[Term]) -> sparse.csr_array:
     starts = np.cumsum([1, *(term.size for term in terms)])
     rows = len(terms[0].cells)
-    columns = np.column_stack([np.zeros(rows, int), *(term.cells + at for term, at in zip(terms, starts, strict=False))])
+    columns = np.column_stack(
+        [np.zeros(rows, int), *(term.cells + at for term, at in zip(terms, starts, strict=False))]
+    )
     pointers = np.arange(rows + 1) * columns.shape[1]
     return sparse.csr_array((np.ones(columns.size), columns.ravel(), pointers), shape=(rows, starts[-1]))
 
@@ -60,22 +72,23 @@ def precision(terms: Sequence[Term], variances: np.ndarray) -> np.ndarray:
     return block_diag(1e-2, *(term.roughness() / variance for term, variance in zip(terms, variances, strict=True)))
 
 
-def fit_additive(terms: Sequence[Term], matrix: sparse.csr_array, outcome: Outcome) -> Additive:
+def fit_additive(
+    terms: Sequence[Term], matrix: sparse.csr_array, outcome: Outcome, steps: int = NEWTON_STEPS
+) -> Additive:
     weights, variances = np.zeros(matrix.shape[1]), np.full(len(terms), 0.1 if outcome.is_class else 0.02)
     noise = 1.0 if outcome.is_class else 0.5
-    for step in range(NEWTON_STEPS):
+    for step in range(steps):
         score = matrix @ weights
-        guess = expit(score) if outcome.is_class else score
         if step and not outcome.is_class:
-            noise = max(float(((outcome.values - guess)[outcome.known] ** 2).mean()), 0.01)
-        certainty = outcome.known * (np.maximum(guess * (1 - guess), 1e-3) if outcome.is_class else 1 / noise)
+            noise = max(float(((outcome.values - score)[outcome.known] ** 2).mean()), 0.01)
+        residual, certainty = outcome.slopes(score, noise)
         curvature = (matrix.T @ (matrix * certainty[:, None])).toarray()
-        pull = matrix.T @ (certainty * score + outcome.known * (outcome.values - guess) / noise)
+        pull = matrix.T @ (certainty * score + residual)
         for _ in range(3 if step else 1):
             covariance = np.linalg.inv(curvature + precision(terms, variances))
             weights = covariance @ pull
             for i, (term, at) in enumerate(zip(terms, blocks(terms), strict=True) if step else ()):
-                roughness = term.roughness()
+                roughness, most = term.roughness(), RULE_VARIANCE * noise if term.is_rule else MOST_VARIANCE
                 freedom = term.size - (covariance[at, at] * roughness).sum() / variances[i]
-                variances[i] = np.clip(weights[at] @ roughness @ weights[at] / max(freedom, 1e-6), LEAST_VARIANCE, MOST_VARIANCE)
+                variances[i] = np.clip(weights[at] @ roughness @ weights[at] / max(freedom, 1e-6), LEAST_VARIANCE, most)
     return Additive(weights, variances, curvature, noise)

@@ -37,7 +37,9 @@ class Autoencoder(nn.Module):
         outputs = self.encoder(self.embedding(tokens))[0]
         return self.normalise((outputs * (tokens != PAD)[..., None]).sum(dim=1))
 
-    def decode(self, latent: torch.Tensor, tokens: torch.Tensor, state: State | None = None) -> tuple[torch.Tensor, State]:
+    def decode(
+        self, latent: torch.Tensor, tokens: torch.Tensor, state: State | None = None
+    ) -> tuple[torch.Tensor, State]:
         """Logits for the token that follows each of `tokens`."""
         inputs = torch.cat([self.embedding(tokens), latent[:, None].expand(-1, tokens.shape[1], -1)], dim=2)
         outputs, after = self.decoder(inputs, state)

@@ -44,6 +44,8 @@ def interactions(ranked: np.ndarray, residual: np.ndarray) -> np.ndarray:
     """For each pair of columns, the χ² by which their product explains the residuals."""
     centred = ranked - ranked.mean(axis=0)
     scale = (centred**2).T @ centred**2 * residual.var(axis=0).sum() + 1e-9
-    strength = sum((centred.T @ (centred * column[:, None].astype(np.float32))) ** 2 for column in residual.T[:8]) / scale
+    strength = (
+        sum((centred.T @ (centred * column[:, None].astype(np.float32))) ** 2 for column in residual.T[:8]) / scale
+    )
     np.fill_diagonal(strength, 0)
     return strength

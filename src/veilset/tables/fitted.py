@@ -15,7 +15,7 @@ from veilset.release.operators import LARGEST, bounded
 
 MOST_CATEGORIES = 200
 SCALERS = ("standardise", "min_max", "robust")
-SPLIT_EVIDENCE = 14.0  # χ² that a cut must earn, well above the best that noise offers
+SPLIT_EVIDENCE = 12.0  # χ² that a cut must earn, above the best that noise usually offers
 
 
 def short(value: float, digits: int = 4) -> float:
@@ -23,7 +23,9 @@ def short(value: float, digits: int = 4) -> float:
 
 
 def common_categories(column: pl.Series, person: np.ndarray) -> list[str]:
-    people = pl.DataFrame({"key": column, "person": person}).drop_nulls().group_by("key").agg(pl.col("person").n_unique())
+    people = (
+        pl.DataFrame({"key": column, "person": person}).drop_nulls().group_by("key").agg(pl.col("person").n_unique())
+    )
     common = people.filter(pl.col("person") >= limits.FEWEST_SHARING).sort("person", "key", descending=[True, False])
     return sorted(common["key"][:MOST_CATEGORIES])
 
@@ -69,8 +71,8 @@ def edges(values: np.ndarray, person: np.ndarray, bins: int, target: np.ndarray 
     cuts: list[int] = []  # as the rank of the first value above the edge
     if target is not None and len(distinct) > 2:
         tree = DecisionTreeRegressor(
-            max_leaf_nodes=16,
-            min_samples_leaf=limits.FEWEST_SHARING,
+            max_leaf_nodes=28,
+            min_samples_leaf=limits.FEWEST_IN_BIN,
             min_impurity_decrease=SPLIT_EVIDENCE * target.var() / len(values),
             random_state=0,
         ).fit(rank[:, None], target)
@@ -79,15 +81,17 @@ def edges(values: np.ndarray, person: np.ndarray, bins: int, target: np.ndarray 
     shares = np.arange(1, bins) * len(values) / bins
     cuts += range(1, len(distinct)) if len(distinct) <= bins else list(np.searchsorted(ends - counts / 2, shares))
 
-    people_below = np.concatenate([[0], np.cumsum(np.bincount(rank[np.unique(person, return_index=True)[1]], None, len(ends)))])
+    people_below = np.concatenate(
+        [[0], np.cumsum(np.bincount(rank[np.unique(person, return_index=True)[1]], None, len(ends)))]
+    )
     kept = [0, len(distinct)]
     for cut in cuts:
-        if all(abs(people_below[cut] - people_below[other]) >= limits.FEWEST_SHARING for other in kept):
+        if all(abs(people_below[cut] - people_below[other]) >= limits.FEWEST_IN_BIN for other in kept):
             kept.append(cut)
     kept.sort()
     found = set()
     for (start, cut), stop in zip(pairwise(kept[:-1]), kept[2:], strict=True):
         # Among many distinct values, an edge may move a little for the sake of a rounder number.
-        slack = min(cut - start, stop - cut) // 10
+        slack = min(cut - start, stop - cut) // 10 if len(distinct) > len(values) / 20 else 0
         found.add(_round_between(distinct[cut - 1 - slack], distinct[cut + slack]))
     return tuple(sorted(found))

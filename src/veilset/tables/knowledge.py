@@ -104,7 +104,9 @@ def explore(space: Space, plan: Exploration, rng: np.random.Generator, progress:
             elif arity(action) == 1:
                 features = _grown(space, features, (*step.operands[head], action))
             else:
-                tail = tail_agent.choose(np.concatenate([state, np.eye(len(actions))[choice]]), step.tails(head), epsilon)
+                tail = tail_agent.choose(
+                    np.concatenate([state, np.eye(len(actions))[choice]]), step.tails(head), epsilon
+                )
                 features = _grown(space, features, (*step.operands[head], *step.operands[tail], action))
                 acting.append(tail_agent)
             reached = space.measure(features)

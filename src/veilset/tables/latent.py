@@ -40,7 +40,9 @@ def ascend(model: Autoencoder, latent: torch.Tensor, steps: int = STEPS) -> list
 
 
 @torch.no_grad()
-def beam_search(model: Autoencoder, latent: torch.Tensor, most_features: int, beam: int = BEAM) -> list[list[FeatureSet]]:
+def beam_search(
+    model: Autoencoder, latent: torch.Tensor, most_features: int, beam: int = BEAM
+) -> list[list[FeatureSet]]:
     """For each point, its likeliest sets. Only tokens that can still end in valid postfix are on offer."""
     points, size = len(latent), model.next_token.out_features
     operands = torch.tensor([arity(token) if token >= FIRST_OPERATOR else 1 for token in range(size)])
@@ -78,6 +80,8 @@ def generate(model: Autoencoder, records: Sequence[Record], space: Space, most: 
         path = ascend(model, model.encode(padded([record.features for record in seeds])))
     beams = beam_search(model, torch.cat(path[1:]), space.most_features)
     decoded = (beam[rank] for rank in range(BEAM) for beam in beams)
-    usable = (as_set(f for f in features if f not in space.operands_only and space.is_new(f, ())) for features in decoded)
+    usable = (
+        as_set(f for f in features if f not in space.operands_only and space.is_new(f, ())) for features in decoded
+    )
     distinct = [features for features in dict.fromkeys(usable) if features]
     return [space.measure(features) for features in distinct[:most]]

@@ -18,7 +18,9 @@ from veilset.release.formula import Formula, Leaf
 from veilset.selection import Budget
 from veilset.settings import Effort
 from veilset.tables import autoencoder, downstream, fitted, latent
+from veilset.tables.additive import outcomes_of
 from veilset.tables.knowledge import Exploration, explore
+from veilset.tables.rules import with_rules
 from veilset.tables.scorecard import Goal, Scorecards
 from veilset.tables.space import Feature, Record, Space, as_set
 from veilset.tables.terms import shortlist, terms_of
@@ -37,14 +39,17 @@ class Plan:
     autoencoder_steps: int
     decoded_sets: int
     scorecard_rows: int
+    rule_rounds: int
     scorecard_steps: int
     offsets: tuple[float, ...]  # of the goals from the aim, as shares of the room between the aim and a coin toss
 
 
 PLANS: dict[Effort, Plan] = {
-    "quick": Plan(2_000, 4, 100, 30, 20_000, 50, (0.1, -0.1, -0.3, -0.7)),
-    "normal": Plan(5_000, 10, 500, 120, 60_000, 80, (0.8, 0.3, 0.1, 0, -0.1, -0.2, -0.35, -0.6, -0.9)),
-    "thorough": Plan(10_000, 30, 2500, 400, 200_000, 160, (1.5, 0.8, 0.4, 0.2, 0.1, 0, -0.07, -0.15, -0.25, -0.4, -0.6, -0.9)),
+    "quick": Plan(2_000, 4, 100, 30, 20_000, 1, 50, (0.1, -0.1, -0.3, -0.7)),
+    "normal": Plan(5_000, 10, 500, 120, 60_000, 4, 80, (0.8, 0.3, 0.1, 0, -0.1, -0.2, -0.35, -0.6, -0.9)),
+    "thorough": Plan(
+        10_000, 30, 2500, 400, 200_000, 8, 160, (1.5, 0.8, 0.4, 0.2, 0.1, 0, -0.07, -0.15, -0.25, -0.4, -0.6, -0.9)
+    ),
 }
 
 
@@ -100,7 +105,9 @@ def search_space(rows: Rows, plan: Plan, seed: int) -> Space:
     if len(columns) > MOST_COLUMNS:
         ranked = np.column_stack([downstream.ranks(evaluate(formula)) for formula in columns])
         alone = np.array([downstream.evidence((column * 7.999).astype(int), sample.target) for column in ranked.T])
-        relevance = np.maximum(alone, downstream.interactions(ranked, sample.target).max(axis=1) - 2 * np.log(len(columns)))
+        relevance = np.maximum(
+            alone, downstream.interactions(ranked, sample.target).max(axis=1) - 2 * np.log(len(columns))
+        )
         columns = [columns[i] for i in sorted(np.argsort(-relevance, kind="stable")[:MOST_COLUMNS])]
     columns += [rows.numbers[name] for name in rows.operands_only]
     return Space(columns, evaluate, sample.target, sample.private, seed, len(rows.operands_only))
@@ -167,10 +174,16 @@ def scorecards(
     terms = shortlist([term for some in found for term in some], rows.target, rows.private)
     if not terms:
         return []
-    cards = Scorecards(terms, rows.targets, rows.sensitive, _context(rows, evaluate))
+    outcomes = [outcome for label in rows.targets for outcome in outcomes_of(label)]
+    cards = Scorecards(
+        with_rules(terms, outcomes, plan.rule_rounds), outcomes, rows.sensitive, _context(rows, evaluate)
+    )
     candidates = list(cards.outputs(rows.person))
     goals = [
-        Goal([aim + offset * min(aim - 0.5, 0.1) for aim in budget.aims()], budget.limit + offset * min(budget.limit - 0.5, 0.1))
+        Goal(
+            [aim + offset * min(aim - 0.5, 0.1) for aim in budget.aims()],
+            budget.limit + offset * min(budget.limit - 0.5, 0.1),
+        )
         for budget in budgets
         for offset in plan.offsets
     ]

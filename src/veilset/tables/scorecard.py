@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 
 from veilset import limits, parallel
 from veilset.data.labels import Label
-from veilset.release.formula import Bins, Formula, Sum
+from veilset.release.formula import Bins, Formula, Lookup, Sum
 from veilset.tables import additive, fitted, leak
 from veilset.tables.terms import Term
 
@@ -31,12 +31,13 @@ class Scorecards:
     """Starts at the most useful additive scores. `tighten` then moves them along the trade-off."""
 
     def __init__(
-        self, terms: Sequence[Term], targets: Sequence[Label], sensitive: Sequence[Label], context: np.ndarray
+        self, terms: Sequence[Term], outcomes: list[additive.Outcome], sensitive: Sequence[Label], context: np.ndarray
     ) -> None:
-        self.terms, self.matrix = terms, additive.design(terms)
-        self.outcomes = [outcome for label in targets for outcome in additive.outcomes_of(label)]
+        self.terms, self.matrix, self.outcomes = terms, additive.design(terms), outcomes
         private = [outcome for label in sensitive for outcome in additive.outcomes_of(label)[:8]]
-        models = list(parallel.each(lambda one: additive.fit_additive(terms, self.matrix, one), self.outcomes + private))
+        models = list(
+            parallel.each(lambda one: additive.fit_additive(terms, self.matrix, one), self.outcomes + private)
+        )
         useful, telling = models[: len(self.outcomes)], models[len(self.outcomes) :]
         rows = self.matrix.shape[0]
 
@@ -59,7 +60,9 @@ class Scorecards:
         self.stride = solve_triangular(np.linalg.cholesky(curvature), np.eye(len(curvature)), lower=True).T
 
         self.context = torch.from_numpy(context)
-        measured = [label.indicators()[:, label.counts() >= min(30, np.sort(label.counts())[-2])] for label in sensitive]
+        measured = [
+            label.indicators()[:, label.counts() >= min(30, np.sort(label.counts())[-2])] for label in sensitive
+        ]
         self.members = torch.tensor(np.hstack(measured), dtype=torch.float32)
         self.groups = [part.shape[1] for part in measured]
         cells = np.clip(np.sqrt(rows) / 7, 4, 20) * 2 ** (len(self.names) - 1)
@@ -79,10 +82,9 @@ class Scorecards:
         """Of the targets' negative log-likelihood, for each row and score."""
         guesses = scores @ self.mix + self.offset
         slopes = [
-            outcome.known * ((0.5 + np.tanh(guess / 2) / 2 if outcome.is_class else guess) - outcome.values)
-            for outcome, guess in zip(self.outcomes, guesses.T, strict=True)
+            one.slopes(guess, noise)[0] for one, guess, noise in zip(self.outcomes, guesses.T, self.noise, strict=True)
         ]
-        return np.column_stack(slopes) / self.noise @ self.mix.T / len(scores)
+        return -np.column_stack(slopes) @ self.mix.T / len(scores)
 
     def tighten(self, goal: Goal, steps: int) -> None:
         """Minimise the targets' loss under the goal, by an augmented Lagrangian."""
@@ -95,7 +97,9 @@ class Scorecards:
             pressure = (self.prices + 8 * over.detach()).clamp(min=0)
             (leak_slope,) = torch.autograd.grad(over @ pressure, tracked)
             self.prices = (self.prices + 1.5 * over.detach()).clamp(0, 10)
-            slope = self.stride.T @ (self.matrix.T @ (self._loss_slope(scores) + leak_slope.numpy()) + self.prior @ self.weights)
+            slope = self.stride.T @ (
+                self.matrix.T @ (self._loss_slope(scores) + leak_slope.numpy()) + self.prior @ self.weights
+            )
             momentum = 0.7 * momentum + slope / max(1, np.linalg.norm(slope) / 0.3)
             self.weights = self.weights - 0.08 * (1 - step / steps) * self.stride @ momentum
 
@@ -107,7 +111,7 @@ class Scorecards:
             points = np.rint(scaled[at] - scaled[at][term.cells].mean())
             if points[term.cells].std() >= NEGLIGIBLE and (part := term.with_points(points)):
                 parts.append((points[term.cells].std(), part))
-                total += points[term.cells] - (points[0] if part[1].op == "missing" else 0)
+                total += points[term.cells] - (0 if isinstance(term.numbering, Bins | Lookup) else points[0])
         parts.sort(key=lambda pair: -pair[0])
         return (Sum(terms=tuple(part for _, part in parts)), total) if parts else None
 
@@ -115,7 +119,8 @@ class Scorecards:
         """The current scores, rounded to a few different numbers of levels."""
         sums = {name: found for name, w in zip(self.names, self.weights.T, strict=True) if (found := self._points(w))}
         most = max(len(person) // limits.FEWEST_SHARING, 2)
-        for levels in sorted({min(count, most) for count in ((8, 16, 32) if len(sums) == 1 else (self.resolution, 8, 16))}):
+        counts = (self.resolution, 8, 16) if len(sums) > 1 else (8, 16) if len(person) < 5000 else (16, 32, 64)
+        for levels in sorted({min(count, most) for count in counts}):
             rounded: dict[str, Formula] = {}
             for name, (formula, values) in sums.items():
                 if edges := fitted.edges(values, person, levels):

@@ -110,7 +110,9 @@ class Space:
             name = OPERATOR_NAMES[token - FIRST_OPERATOR]
             args = tuple(reversed([stack.pop() for _ in range(arity(token))]))
             is_scaler = name in fitted.SCALERS
-            stack.append(fitted.scaler(name, args[0], self.evaluate(args[0])) if is_scaler else Call(name=name, args=args))
+            stack.append(
+                fitted.scaler(name, args[0], self.evaluate(args[0])) if is_scaler else Call(name=name, args=args)
+            )
         (formula,) = stack
         return formula
 
@@ -120,7 +122,9 @@ class Space:
         standardised = (values - values.mean()) / max(values.std(), 1e-30)
         # Each feature keeps its own frequencies, so two sets' estimates differ by their features and not by luck.
         rng = np.random.default_rng([self.seed, zlib.crc32(repr(feature).encode())])
-        return Prepared(ranked, downstream.basis(ranked), standardised, rng.standard_normal(hsic.FEATURES), statistics(values))
+        return Prepared(
+            ranked, downstream.basis(ranked), standardised, rng.standard_normal(hsic.FEATURES), statistics(values)
+        )
 
     def fit(self, features: FeatureSet) -> tuple[float, np.ndarray]:
         return downstream.fit([self.prepared(feature).basis for feature in features], self.target)
@@ -128,7 +132,9 @@ class Space:
     def _measure(self, features: FeatureSet) -> Record:
         prepared = [self.prepared(feature) for feature in features]
         matrix = np.column_stack([one.standardised for one in prepared])
-        return Record(features, self.fit(features)[0], self.dependence(matrix, np.stack([one.frequencies for one in prepared])))
+        return Record(
+            features, self.fit(features)[0], self.dependence(matrix, np.stack([one.frequencies for one in prepared]))
+        )
 
     def is_new(self, feature: Feature, features: FeatureSet) -> bool:
         """Whether it is short enough, varies, and is not in the set."""

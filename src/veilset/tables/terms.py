@@ -7,7 +7,7 @@ import numpy as np
 
 from veilset import limits
 from veilset.release.evaluate import Evaluator
-from veilset.release.formula import Bins, Column, Formula, Lookup, Missing
+from veilset.release.formula import Bins, Call, Column, Formula, Lookup, Missing
 from veilset.tables import downstream, fitted
 
 MOST_FOR_TARGET = 32
@@ -16,9 +16,13 @@ MOST_FOR_CANCELLING = 8
 
 @dataclass(frozen=True)
 class Term:
-    numbering: Bins | Lookup | Missing  # gives each row the number of its cell
+    numbering: Bins | Lookup | Missing | Call  # gives each row the number of its cell
     cells: np.ndarray
     size: int
+
+    @property
+    def is_rule(self) -> bool:
+        return isinstance(self.numbering, Call)
 
     def roughness(self) -> np.ndarray:
         """The precision matrix of the prior on the points: neighbouring bins are alike, categories are near zero."""
@@ -32,7 +36,7 @@ class Term:
         node = self.numbering
         if not np.ptp(points):
             return None
-        if isinstance(node, Missing):
+        if isinstance(node, Missing | Call):
             return float(points[1] - points[0]), node
         if isinstance(node, Lookup):
             table = tuple((key, value) for (key, _), value in zip(node.table, points, strict=False))

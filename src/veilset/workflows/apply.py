@@ -9,14 +9,14 @@ import polars as pl
 from veilset.data.kinds import Reader
 from veilset.data.names import find_columns
 from veilset.data.tables import Data, as_path, open_table
+from veilset.data.text import as_whole_numbers
 from veilset.data.write import check_format, write_table
-from veilset.errors import InputError
+from veilset.errors import InputError, refuse
 from veilset.progress import NO_BARS, Progress
 from veilset.release import store
 from veilset.release.profile import Watch
 from veilset.settings import DEFAULT_READING, ReadOptions
 from veilset.workflows.run import PathLike, Run, as_run
-
 
 
 def apply(
@@ -70,8 +70,17 @@ def _table_batches(run: Run, data: Data, options: ReadOptions, progress: Progres
     table = open_table(data, recipe.needs, options, only_expected=True)
     find_columns(recipe.needs, table.columns)
     reader, watch = Reader(options, dict(run.profile.spellings)), Watch(run.profile, recipe)
+    whole = None  # ids that come as text, but were numbers at fit and still are, stay numbers for joins
     for batch in progress.track(table.batches, "Applying"):
         frame = recipe.select(batch)
+        ids = {name: as_whole_numbers(frame[name]) for name in run.profile.whole_ids if frame[name].dtype == pl.String}
+        whole = [name for name in ids if ids[name] is not None] if whole is None else whole
+        refuse(
+            f"Column '{name}' turns from whole numbers to text after row {reader.rows_before:,}. Write all ids one way."
+            for name in whole
+            if ids[name] is None
+        )
+        frame = frame.with_columns(ids[name] for name in whole)
         typed = reader.read(frame, recipe.inputs)
         watch.see(typed)
         yield recipe.release(frame, typed)

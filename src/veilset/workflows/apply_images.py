@@ -35,7 +35,9 @@ def _with_gaps(frame: pl.DataFrame, present: np.ndarray) -> pl.DataFrame:
     return frame.select(pl.all().gather(pl.Series(np.cumsum(present) - 1).set(pl.Series(~present), None)))
 
 
-def image_batches(run: Run, data: Data, options: ReadOptions, progress: Progress, *, skip_broken: bool) -> Iterator[pl.DataFrame]:
+def image_batches(
+    run: Run, data: Data, options: ReadOptions, progress: Progress, *, skip_broken: bool
+) -> Iterator[pl.DataFrame]:
     client, spec = run.obfuscator.client, run.obfuscator.spec
     source = open_images(data, Roles(id=spec.ids, keep=spec.keep), options)
     ids = (FILE,) if source.is_folder else spec.ids
@@ -53,7 +55,9 @@ def image_batches(run: Run, data: Data, options: ReadOptions, progress: Progress
     for notice in watch.notices():
         progress.notice(notice)
     if source.is_folder and source.labels[FILE].str.contains("/").any():
-        progress.notice(f"Column '{FILE}' holds the names of subfolders. If they tell what must stay private, replace it.")
+        progress.notice(
+            f"Column '{FILE}' holds the names of subfolders. If they tell what must stay private, replace it."
+        )
 
 
 def predict(run: Run | PathLike, codes: Data, out: PathLike | None = None, *, progress: Progress = NO_BARS) -> Any:
@@ -74,6 +78,8 @@ def predict(run: Run | PathLike, codes: Data, out: PathLike | None = None, *, pr
         for batch in table.batches:
             values = reader.read(batch, dict.fromkeys(found.values(), "number")).to_numpy()
             present = ~np.isnan(values).all(axis=1)
-            yield pl.DataFrame([*(batch[name] for name in ids), *_with_gaps(server.predict_codes(values[present]), present)])
+            yield pl.DataFrame(
+                [*(batch[name] for name in ids), *_with_gaps(server.predict_codes(values[present]), present)]
+            )
 
     return deliver(batches(), run, codes, out, progress)

@@ -87,6 +87,9 @@ def _as_attackers_see_it(frame: pl.DataFrame, names: list[str], options: ReadOpt
             columns.append(written.alias(f"{name} (as spelled)"))
         elif typed[name].dtype.is_float():  # 1.50 beside 1.7 tells more than the numbers do
             padding = written.str.extract(r"[.,]\d*?(0+)$").str.len_chars().fill_null(0) * (typed[name] % 1 != 0)
-            if padding.max() and written.str.extract(r"[.,](\d*)$").str.len_chars().n_unique() > 1 + written.has_nulls():
+            if (
+                padding.max()
+                and written.str.extract(r"[.,](\d*)$").str.len_chars().n_unique() > 1 + written.has_nulls()
+            ):
                 columns.append(written.str.extract(r"[.,](\d*)$").str.len_chars().alias(f"{name} (decimals written)"))
     return pl.DataFrame(columns)

@@ -22,6 +22,7 @@ def fit(
     sensitive: Names,
     out: PathLike | None = None,
     max_attack_auc: float = 0.60,
+    margin: float | None = None,
     effort: Effort = "normal",
     method: Method = "auto",
     seed: int = 0,
@@ -36,7 +37,7 @@ def fit(
     progress: Progress = NO_BARS,
 ) -> Run:
     """Learn a release of a table or of images, and audit it. With `out`, save it as a run folder too."""
-    settings = Settings(max_attack_auc, effort, method, seed, use_sensitive)
+    settings = Settings(max_attack_auc, effort, method, seed, use_sensitive, margin)
     roles = Roles(*map(as_names, (target, sensitive, id, keep, ignore, group)))
     if not roles.target:
         raise InputError("Name the column that must stay predictable with --target.")
@@ -81,7 +82,9 @@ def demo(
         run = fit(generated.loans(), target="repaid", sensitive="sex", effort="quick", progress=progress)
     else:
         options = ImageOptions(encoder="small", size=32, epochs=6, gallery=True)
-        run = fit(generated.shapes(), target="shape", sensitive="colour", effort="quick", images=options, progress=progress)
+        run = fit(
+            generated.shapes(), target="shape", sensitive="colour", effort="quick", images=options, progress=progress
+        )
     run = run.with_audit(run.audit.model_copy(update={"generated_data": True}))
     if out is not None:
         run.save(out, overwrite=overwrite)

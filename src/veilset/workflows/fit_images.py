@@ -57,26 +57,40 @@ def workshop(out: Path | None) -> Iterator[Path]:
 
 
 def fit_images(
-    source: ImageSet, roles: Roles, settings: Settings, options: ImageOptions, reading: ReadOptions, scratch: Path, listener: Progress
+    source: ImageSet,
+    roles: Roles,
+    settings: Settings,
+    options: ImageOptions,
+    reading: ReadOptions,
+    scratch: Path,
+    listener: Progress,
 ) -> Run:
     progress = Notices(listener)
     roles.resolve(source.labels.columns)
     encoder, fabric = planning.encoder_of(settings, options), fabric_for(options.device, options.processes)
     size = options.size or planning.size_of(settings, encoder, usual_side(source))
     waves = planning.waves_of(settings, options, size, progress)
-    data = prepare_images(source, roles, settings, reading, size, scratch / PIXELS, progress, skip_broken=options.skip_broken)
+    data = prepare_images(
+        source, roles, settings, reading, size, scratch / PIXELS, progress, skip_broken=options.skip_broken
+    )
     warn_of_target(data.seen, progress)
 
-    aims = budget_of(data.seen, len(data.question.split.audit)).aims()
-    plan = planning.make_plan(settings, options, encoder, size, waves, data.seen.targets, len(data.seen.split.fit), aims)
+    budget = budget_of(data.seen, len(data.question.split.audit), settings.margin)
+    for notice in budget.notices():
+        progress.notice(notice)
+    plan = planning.make_plan(
+        settings, options, encoder, size, waves, data.seen.targets, len(data.seen.split.fit), budget.aims()
+    )
     job = job_of(data, plan, scratch / CHECKPOINT)
     sender = train(job, fabric, progress)
     trainer = Trainer(fabric_for(options.device), settings.seed, progress)
     with seeded(settings.seed):
-        files = frozen_files(data, job, sender, trainer)
+        files = frozen_files(data, job, sender, budget, trainer)
         obfuscator = Obfuscator(store.Stored("images", files))
         parts = np.array_split(np.arange(data.labels.height), data.labels.height // 256 + 1)
-        codes = np.concatenate([obfuscator.client.codes(data.pixels.take(part)) for part in progress.track(parts, "Encoding")])
+        codes = np.concatenate(
+            [obfuscator.client.codes(data.pixels.take(part)) for part in progress.track(parts, "Encoding")]
+        )
         audit = _audit_leakage(data, obfuscator, codes, plan, settings, trainer)
         picture = _audit_reconstruction(audit, data, obfuscator, codes, settings, trainer)
 
@@ -84,7 +98,9 @@ def fit_images(
     warn_of_surroundings([data.labels[name] for name in names], data.question, progress)
     audit.release = obfuscator.spec.describe().model_dump()
     audit.settings = {**asdict(settings), "encoder": encoder, "image_size": size, "training_steps": plan.steps}
-    files[store.PROFILE] = profile_of(code_frame(obfuscator.spec, codes).cast(pl.Float64), {}).model_dump_json().encode()
+    files[store.PROFILE] = (
+        profile_of(code_frame(obfuscator.spec, codes).cast(pl.Float64), {}).model_dump_json().encode()
+    )
     return finish("images", files, audit, progress.texts, picture if options.gallery else None)
 
 
@@ -95,15 +111,24 @@ def _renderer(obfuscator: Obfuscator, codes: np.ndarray) -> Inputs:
 
 
 def _audit_leakage(
-    data: PreparedImages, obfuscator: Obfuscator, codes: np.ndarray, plan: planning.Plan, settings: Settings, trainer: Trainer
+    data: PreparedImages,
+    obfuscator: Obfuscator,
+    codes: np.ndarray,
+    plan: planning.Plan,
+    settings: Settings,
+    trainer: Trainer,
 ) -> Audit:
     question, split = data.question, data.question.split
     images = round(plan.steps * min(BATCH, len(split.fit)) * RAW_SHARE)
     network = backbones.SMALL if plan.encoder == backbones.UNET else plan.encoder
-    before, attacked = image_attacks.on_raw_images(data.images, plan.size, network, question.targets, question.sensitive, split, trainer, images)
+    before, attacked = image_attacks.on_raw_images(
+        data.images, plan.size, network, question.targets, question.sensitive, split, trainer, images
+    )
     further = {}
     if settings.effort == "thorough":
-        further = image_attacks.on_rendered_images(_renderer(obfuscator, codes), question.sensitive, split, trainer, images)
+        further = image_attacks.on_rendered_images(
+            _renderer(obfuscator, codes), question.sensitive, split, trainer, images
+        )
     raw = {label.name: outcome.estimate for label, outcome in zip(question.sensitive, attacked, strict=True)}
     released = code_frame(obfuscator.spec, codes).hstack([data.labels[name] for name in data.roles.keep])
     audit = audit_release(released, question, Extras(raw, further), trainer.progress)

@@ -41,10 +41,11 @@ def fit_table(frame: pl.DataFrame, roles: Roles, settings: Settings, options: Re
     recipe = store.Stored("table", files).parse(store.RECIPE, Recipe)
     typed = Reader(options, dict(table.spellings)).read(frame, recipe.inputs)
     audit = _audit(recipe.release(frame, typed)[recipe.columns], table, progress)
-    warn_of_surroundings([frame[name] for name in recipe.ids], table.question, progress)
+    ids = [frame[name] for name in recipe.ids]
+    warn_of_surroundings(ids, table.question, progress)
     audit.release = describe(recipe).model_dump()
     audit.settings = asdict(settings)
-    files[store.PROFILE] = profile_of(typed, table.spellings).model_dump_json().encode()
+    files[store.PROFILE] = profile_of(typed, table.spellings, ids).model_dump_json().encode()
     return finish("table", files, audit, progress.texts)
 
 
@@ -55,7 +56,9 @@ def _audit(released: pl.DataFrame, table: PreparedTable, progress: Progress) -> 
         label.name: attack.attack(views, label, split, seed)
         for label in progress.track(question.sensitive, "Attacking the raw data")
     }
-    audit = audit_release(released, question, Extras(raw={name: one.estimate for name, one in attacked.items()}), progress)
+    audit = audit_release(
+        released, question, Extras(raw={name: one.estimate for name, one in attacked.items()}), progress
+    )
 
     before = {label.name: utility(views, label, split, seed) for label in question.targets}
     for name, after in audit.utility.items():
@@ -67,6 +70,9 @@ def _audit(released: pl.DataFrame, table: PreparedTable, progress: Progress) -> 
         others |= [alternatives.without_proxies(raw, [leak.proxies for leak in audit.sensitive.values()], count)]
     audit.alternatives = [
         alternatives.point(alternatives.DELETED, list(before.values()), list(attacked.values())),
-        *(alternatives.measure(*item, question) for item in progress.track(others.items(), "Measuring alternatives", len(others))),
+        *(
+            alternatives.measure(*item, question)
+            for item in progress.track(others.items(), "Measuring alternatives", len(others))
+        ),
     ]
     return audit

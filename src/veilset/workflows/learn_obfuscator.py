@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import torch
 
-from veilset.audit.trial import budget_of, try_out
+from veilset.audit.trial import try_out
 from veilset.data.splits import Split
 from veilset.errors import InputError
 from veilset.images import freeze
@@ -19,7 +19,7 @@ from veilset.images.players import PaperSender, Sender
 from veilset.networks.training import Trainer
 from veilset.release import store
 from veilset.release.image_spec import ImageSpec
-from veilset.selection import Trial, choose
+from veilset.selection import Budget, Trial, choose
 from veilset.workflows.prepare_images import PreparedImages
 
 TAUGHT_ROWS = 8_000  # fitting images that the attackers of the candidates learn from
@@ -31,14 +31,27 @@ def job_of(data: PreparedImages, plan: Plan, checkpoint: Path) -> Job:
     return Job(plan, data.pixels, data.seen_rows[fit], targets, sensitive, checkpoint, data.content)
 
 
-def _choose_payload(data: PreparedImages, plan: Plan, sender: Sender, trainer: Trainer) -> tuple[int, int, torch.Tensor]:
+def _choose_payload(
+    data: PreparedImages, plan: Plan, sender: Sender, budget: Budget, trainer: Trainer
+) -> tuple[int, int, torch.Tensor]:
     """The count of coefficients, their bits, and the codes of the validation images."""
     seen = data.seen
-    rows, split = Split(seen.split.fit[:TAUGHT_ROWS], seen.split.validation, seen.split.audit, seen.split.person).before_audit()
-    question = replace(seen, split=split, targets=[t.take(rows) for t in seen.targets], sensitive=[s.take(rows) for s in seen.sensitive])
+    rows, split = Split(
+        seen.split.fit[:TAUGHT_ROWS], seen.split.validation, seen.split.audit, seen.split.person
+    ).before_audit()
+    question = replace(
+        seen,
+        split=split,
+        targets=[t.take(rows) for t in seen.targets],
+        sensitive=[s.take(rows) for s in seen.sensitive],
+    )
     logits = trainer.predict(sender.encoder, data.images, data.seen_rows[rows])
     kept = [data.labels[name][data.seen_rows[rows]] for name in data.roles.keep]
-    options = [(count, bits) for count, bits in product(plan.counts, plan.bits) if levels(logits[:, :count], bits).std(dim=0).any()]
+    options = [
+        (count, bits)
+        for count, bits in product(plan.counts, plan.bits)
+        if levels(logits[:, :count], bits).std(dim=0).any()
+    ]
     if not options:
         raise InputError(COLLAPSED)
 
@@ -48,23 +61,28 @@ def _choose_payload(data: PreparedImages, plan: Plan, sender: Sender, trainer: T
         return try_out(codes.hstack(kept), question, thorough=thorough)
 
     trials = [trial(index, False) for index in trainer.progress.track(range(len(options)), "Trying payloads")]
-    choice = choose(trials, budget_of(seen, len(data.question.split.audit)), trial)
+    choice = choose(trials, budget, trial)
     for notice in choice.notices(seen.limit):
         trainer.progress.notice(notice)
     count, bits = options[choice.index]
     return count, bits, levels(logits[split.validation, :count], bits)
 
 
-def frozen_files(data: PreparedImages, job: Job, sender: PaperSender | Sender, trainer: Trainer) -> dict[str, bytes]:
+def frozen_files(
+    data: PreparedImages, job: Job, sender: PaperSender | Sender, budget: Budget, trainer: Trainer
+) -> dict[str, bytes]:
     plan, seen = job.plan, data.seen
     if isinstance(sender, PaperSender):
         count, bits, server = len(plan.waves), plan.bits[0], freeze.paper_server(sender, job.targets)
     else:
-        count, bits, codes = _choose_payload(data, plan, sender, trainer)
+        count, bits, codes = _choose_payload(data, plan, sender, budget, trainer)
         server = freeze.calibrated_server(codes, bits, [label.take(seen.split.validation) for label in seen.targets])
     client = freeze.ClientNetwork(sender.encoder, count, bits).cpu().eval()
     example = torch.from_numpy(np.zeros((2, plan.size, plan.size, 3), np.uint8))
-    models = {store.CLIENT: (client, example, ("pixels", "codes")), store.SERVER: (server, client(example).detach(), ("codes", "scores"))}
+    models = {
+        store.CLIENT: (client, example, ("pixels", "codes")),
+        store.SERVER: (server, client(example).detach(), ("codes", "scores")),
+    }
     files = {name: freeze.to_onnx(*models[name]) for name in trainer.progress.track(models, "Writing ONNX")}
     spec = ImageSpec(
         encoder=plan.encoder,

@@ -52,7 +52,9 @@ def fitting_rows(table: PreparedTable, settings: Settings) -> learn.Rows:
 def sampled(seen: Seen, fitting: int) -> Seen:
     """Candidates are tried on a sample where rows are many."""
     question = seen.question
-    split = replace(question.split, fit=question.split.fit[:fitting], validation=question.split.validation[:MOST_VALIDATION_ROWS])
+    split = replace(
+        question.split, fit=question.split.fit[:fitting], validation=question.split.validation[:MOST_VALIDATION_ROWS]
+    )
     rows, within = split.before_audit()
     targets, sensitive = ([label.take(rows) for label in labels] for labels in (question.targets, question.sensitive))
     smaller = replace(question, targets=targets, sensitive=sensitive, split=within)
@@ -76,7 +78,7 @@ class Contest:
         self.quick = settings.effort == "quick"
         self.seen = sampled(table.seen, self.plan.scorecard_rows)
         self.rows = fitting_rows(table, settings).head(self.plan.scorecard_rows)
-        budget = budget_of(self.seen.question, self.seen.audit_rows)
+        budget = budget_of(self.seen.question, self.seen.audit_rows, settings.margin)
         self.budgets: list[Budget] = [replace(budget, limit=limit) for limit in limits]
         self.recipes: list[Recipe] = []
         self.trials: list[Trial] = []
@@ -90,7 +92,9 @@ class Contest:
         ceilings = [0.5 + share * (min(budget.aims()) - 0.5) for budget in self.budgets for share in shares]
         for outputs in sets if self.quick and sets else [*sets, plain]:
             candidates += _without_proxies(outputs, self.seen, ceilings)
-        recipes = [recipe_of(outputs, self.table) for outputs in candidates if outputs] or [recipe_of(plain, self.table)]
+        recipes = [recipe_of(outputs, self.table) for outputs in candidates if outputs] or [
+            recipe_of(plain, self.table)
+        ]
         self.recipes = list({recipe.hash: recipe for recipe in recipes}.values())
         self.trials = [self._try(recipe) for recipe in self.progress.track(self.recipes, "Trying candidates")]
 
@@ -115,6 +119,8 @@ def learn_recipes(
     """The default method's recipe for each limit, from one search."""
     with learn.repeatable(settings.seed) as rng:
         contest = Contest(table, settings, limits, progress)
+        for notice in contest.budgets[0].notices() if len(limits) == 1 else ():
+            progress.notice(notice)
         space = learn.search_space(contest.rows, contest.plan, settings.seed)
         known, generated = learn.reprogram(space, contest.plan, rng, progress, extended=True)
         contest.enter(learn.harvest(space, known + generated), [learn.best_set(space, known + generated)])

@@ -37,7 +37,15 @@ class PreparedImages:
 
 
 def prepare_images(
-    source: ImageSet, roles: Roles, settings: Settings, reading: ReadOptions, size: int, scratch: Path, progress: Progress, *, skip_broken: bool
+    source: ImageSet,
+    roles: Roles,
+    settings: Settings,
+    reading: ReadOptions,
+    size: int,
+    scratch: Path,
+    progress: Progress,
+    *,
+    skip_broken: bool,
 ) -> PreparedImages:
     roles = roles.resolve(source.labels.columns)
     shares = SHARES_OF_MANY if source.labels.height >= MANY else SHARES
@@ -51,4 +59,12 @@ def prepare_images(
     split = splits.split_rows(splits.people(copy_of, persons(labels, roles)), shares, settings.seed)
     rows, within = split.before_audit()
     content = hashlib.sha256(b"".join(digests[row] for row in split.fit)).digest()
-    return PreparedImages(pixels, labels, roles, labelled.question(split, settings), rows, labelled.question(within, settings, rows), content)
+    return PreparedImages(
+        pixels,
+        labels,
+        roles,
+        labelled.question(split, settings),
+        rows,
+        labelled.question(within, settings, rows),
+        content,
+    )

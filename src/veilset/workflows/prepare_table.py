@@ -55,7 +55,9 @@ def prepare_table(
 
     left_out |= {name: why for name in candidates if (why := why_unusable(typed[name][provisional.fit], kinds[name]))}
     for why in dict.fromkeys(left_out.values()):
-        progress.notice(f"Left out of the formulas as {why}: {listed(name for name in left_out if left_out[name] == why)}.")
+        progress.notice(
+            f"Left out of the formulas as {why}: {listed(name for name in left_out if left_out[name] == why)}."
+        )
     inputs = [name for name in candidates if name not in left_out]
     if not inputs:
         raise InputError("No column is left to build formulas from. Give a table with numbers, dates or categories.")

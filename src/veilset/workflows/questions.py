@@ -21,7 +21,9 @@ from veilset.settings import ReadOptions, Settings
 
 def kinds_of(frame: pl.DataFrame, names: list[str], options: ReadOptions) -> dict[str, Kind]:
     forced = find_columns(options.categories, frame.columns).values()
-    return {name: "category" if name in forced or not is_flat(frame[name]) else infer_kind(frame[name]) for name in names}
+    return {
+        name: "category" if name in forced or not is_flat(frame[name]) else infer_kind(frame[name]) for name in names
+    }
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ class Labelled:
         """Groups and quartiles come from `rows` alone, and `split` counts within them."""
         typed, written = self.typed[rows], self.written[rows]
         targets, sensitive = (
-            [read_label(typed[name], written[name]) for name in names] for names in (self.roles.target, self.roles.sensitive)
+            [read_label(typed[name], written[name]) for name in names]
+            for names in (self.roles.target, self.roles.sensitive)
         )
         refuse(
             f"Column '{label.name}' has one class only in the rows that fitting may use. Give more rows of the others."
@@ -87,5 +90,6 @@ def warn_of_surroundings(ids: list[pl.Series], question: Question, progress: Pro
             found = attack.attack(views, label, question.split, question.seed, names).chosen
             if found.interval[0] > min(question.limit, 0.55):
                 progress.notice(
-                    f"{subject} gives '{label.name}' away at AUC {found.auc:.3f}, which the verdict does not cover. {remedy}"
+                    f"{subject} gives '{label.name}' away at AUC {found.auc:.3f}, "
+                    f"which the verdict does not cover. {remedy}"
                 )

@@ -79,7 +79,9 @@ class Run:
     def check_verdict(self, *, force: bool, progress: Progress) -> None:
         """Before anything is released: refuse a FAIL unless forced, and warn of all that is no PASS."""
         if self.verdict == "FAIL" and not force:
-            raise InputError(f"This release failed its audit. {self.audit.summary} Fit again, or pass --force to use it anyway.")
+            raise InputError(
+                f"This release failed its audit. {self.audit.summary} Fit again, or pass --force to use it anyway."
+            )
         if self.verdict != "PASS":
             progress.notice(self.audit.summary)
 
@@ -104,7 +106,9 @@ def as_run(run: Run | PathLike) -> Run:
     return run if isinstance(run, Run) else load(run)
 
 
-def finish(kind: store.RunKind, files: Mapping[str, bytes], audit: Audit, notices: list[str], gallery: bytes | None = None) -> Run:
+def finish(
+    kind: store.RunKind, files: Mapping[str, bytes], audit: Audit, notices: list[str], gallery: bytes | None = None
+) -> Run:
     """Bind the audit to the release. A release that hides the attribute by saying nothing is no success."""
     useless = [
         f"{name} at {one.metric} {one.score:.3f}"
@@ -114,7 +118,9 @@ def finish(kind: store.RunKind, files: Mapping[str, bytes], audit: Audit, notice
     if len(useless) == len(audit.utility) and audit.verdict != "FAIL":
         audit.verdict = "INCONCLUSIVE"
         leaks = "; ".join(leak.reason for leak in audit.sensitive.values())
-        audit.summary = f"INCONCLUSIVE: nothing useful fits the limit. The release predicts {' and '.join(useless)}; {leaks}."
+        audit.summary = (
+            f"INCONCLUSIVE: nothing useful fits the limit. The release predicts {' and '.join(useless)}; {leaks}."
+        )
     elif useless:
         notices = [*notices, f"The release is of no use for some targets: it predicts {' and '.join(useless)}."]
     run = Run(store.Stored(kind, files), gallery)

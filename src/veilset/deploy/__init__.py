@@ -1,0 +1,1 @@
+"""Running a release in the user's own stack."""

@@ -1,0 +1,60 @@
+"""The client as one ONNX file, with the contract that an app must keep and vectors to test it with."""
+
+import base64
+import io
+import json
+from importlib.resources import files
+
+import numpy as np
+from PIL import Image
+
+from veilset.data import pixels
+from veilset.release import onnx_model, store
+from veilset.release.obfuscator import SPEC_KEY, Obfuscator
+
+
+def model_file(obfuscator: Obfuscator) -> bytes:
+    model = onnx_model.parse(obfuscator.stored.files[store.CLIENT], store.CLIENT)
+    model.metadata_props.add(key=SPEC_KEY, value=obfuscator.spec.model_dump_json())
+    model.metadata_props.add(key=store.RELEASE_KEY, value=obfuscator.stored.release_hash)
+    return model.SerializeToString()
+
+
+def contract(obfuscator: Obfuscator) -> str:
+    spec = obfuscator.spec
+    packing = (
+        "Write each code as a little-endian 32-bit float."
+        if spec.dtype is np.float32
+        else f"Write each code in {spec.bits} bits, the highest bit first, and fill the last byte with zeros."
+    )
+    return (
+        (files("veilset.deploy") / "contract.md")
+        .read_text(encoding="utf-8")
+        .format(
+            size=spec.size,
+            count=len(spec.waves),
+            dtype=spec.dtype.__name__,
+            packing=packing,
+            bytes=spec.payload_bytes,
+            release=obfuscator.stored.release_hash,
+        )
+    )
+
+
+def vectors(obfuscator: Obfuscator) -> str:
+    """Made-up pictures that are square, wide, tall, tiny and partly transparent."""
+    rng, size = np.random.default_rng(0), obfuscator.spec.size
+    cases = []
+    for width, height, channels in ((size, size, 3), (151, 97, 3), (90, 133, 3), (13, 11, 3), (80, 80, 4)):
+        image = Image.fromarray(rng.integers(256, size=(6, 6, channels), dtype=np.uint8)).resize((width, height))
+        image.save(buffer := io.BytesIO(), "PNG")
+        square = pixels.square(pixels.decode(buffer.getvalue()), size)
+        cases.append(
+            {
+                "png": base64.b64encode(buffer.getvalue()).decode(),
+                "pixels": base64.b64encode(square.tobytes()).decode(),
+                "codes": obfuscator.client.codes(square[None])[0].tolist(),
+                "payload": obfuscator.client.payload(buffer.getvalue()).hex(),
+            }
+        )
+    return json.dumps(cases, indent=1)

@@ -1,0 +1,124 @@
+"""veilset as a scikit-learn transformer."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import _check_feature_names_in, check_consistent_length, check_is_fitted, validate_data
+
+from veilset.data.roles import as_names
+from veilset.data.tables import as_frame
+from veilset.errors import InputError
+from veilset.settings import Effort, Method
+from veilset.workflows.apply import apply
+from veilset.workflows.fit import fit
+from veilset.workflows.run import Run
+
+
+def _from_array(values: np.ndarray, names: Sequence[str]) -> pl.DataFrame:
+    columns = (column.tolist() if values.dtype == object else column for column in values.T)
+    return pl.DataFrame([pl.Series(name, column, strict=False) for name, column in zip(names, columns, strict=True)])
+
+
+def _labels(values: Any, default: str, taken: Sequence[str]) -> pl.DataFrame:
+    """A series, frame or array, under names that are not `taken`."""
+    if hasattr(values, "to_frame"):
+        values = values.to_frame(str(values.name or default))
+    if hasattr(values, "columns"):
+        frame = as_frame(values)
+    else:
+        array = np.asarray(values).reshape(len(np.asarray(values)), -1)
+        frame = _from_array(
+            array, [default] if array.shape[1] == 1 else [f"{default}{i}" for i in range(array.shape[1])]
+        )
+    return frame.rename(lambda name: f"{name} ({default})" if name in taken else name)
+
+
+class VeilsetTransformer(TransformerMixin, BaseEstimator):
+    """Learns a recipe that keeps `y` predictable and hides `sensitive_features`, and audits it.
+
+    The parameters are those of `veilset.fit`. After `fit`, `run_` holds the recipe and its audit. Like `veilset.apply`,
+    `transform` refuses a release whose verdict is FAIL, unless `force` is set.
+    """
+
+    __metadata_request__fit: ClassVar = {"sensitive_features": True}
+
+    def __init__(
+        self,
+        max_attack_auc: float = 0.60,
+        *,
+        margin: float | None = None,
+        effort: Effort = "normal",
+        method: Method = "auto",
+        keep: Sequence[str] | None = None,
+        force: bool = False,
+        random_state: int | None = 0,
+    ) -> None:
+        self.max_attack_auc = max_attack_auc
+        self.margin = margin
+        self.effort = effort
+        self.method = method
+        self.keep = keep
+        self.force = force
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.target_tags.multi_output = True
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _inputs(self, X: Any, *, reset: bool) -> pl.DataFrame:
+        is_frame = hasattr(X, "columns")
+        X = validate_data(self, X, reset=reset, skip_check_array=is_frame, dtype=None, ensure_all_finite=False)
+        names = list(_check_feature_names_in(self))
+        return (
+            as_frame(X).select(pl.nth(i).alias(name) for i, name in enumerate(names))
+            if is_frame
+            else _from_array(X, names)
+        )
+
+    def fit(self, X: Any, y: Any, *, sensitive_features: Any = None, groups: Any = None) -> Self:
+        """`groups` names each row's person. A column of X that has the name of a sensitive feature is left out."""
+        if y is None:
+            raise InputError("VeilsetTransformer requires y to be passed, but the target y is None.")
+        inputs = self._inputs(X, reset=True)
+        if sensitive_features is None:
+            raise InputError("Pass the attribute that must stay private as fit(X, y, sensitive_features=...).")
+        sensitive = _labels(sensitive_features, "sensitive", ())
+        inputs = inputs[[name for name in inputs.columns if name not in sensitive.columns]]
+        targets = _labels(y, "target", inputs.columns + sensitive.columns)
+        people = (
+            [] if groups is None else [_labels(groups, "group", inputs.columns + sensitive.columns + targets.columns)]
+        )
+        check_consistent_length(inputs, targets, sensitive, *people)
+        frame = pl.DataFrame([column for part in (inputs, targets, sensitive, *people) for column in part])
+        self.run_ = self._fit_run(frame, targets.columns, sensitive.columns, people[0].columns if people else [])
+        return self
+
+    def _fit_run(self, frame: pl.DataFrame, target: list[str], sensitive: list[str], group: list[str]) -> Run:
+        return fit(
+            frame,
+            target=target,
+            sensitive=sensitive,
+            group=group,
+            keep=as_names(self.keep),
+            max_attack_auc=self.max_attack_auc,
+            margin=self.margin,
+            effort=self.effort,
+            method=self.method,
+            seed=int(np.random.default_rng().integers(2**31)) if self.random_state is None else self.random_state,
+        )
+
+    def transform(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        released = apply(self.run_, self._inputs(X, reset=False), force=self.force)
+        return released.to_numpy() if self.run_.recipe.keep else released.cast(pl.Float64).to_numpy()
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        _check_feature_names_in(self, input_features)
+        return np.asarray(self.run_.recipe.columns, dtype=object)

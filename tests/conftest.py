@@ -1,0 +1,146 @@
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import veilset
+from veilset.cli.main import main
+from veilset.data import generated
+from veilset.progress import Progress
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+
+class Heard(Progress):
+    def __init__(self):
+        self.text = ""
+
+    def tell(self, text):
+        self.text += text + "\n"
+
+
+@pytest.fixture
+def heard():
+    return Heard()
+
+
+@dataclass
+class Result:
+    code: int
+    text: str
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        return Result(stop.value.code, printed.out + printed.err)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def require():
+    """Skips a test whose real component is not installed. In CI that is a failure."""
+
+    def check(present, what):
+        if not present:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+        return present
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs the public data in ../shared/data")
+    return SHARED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_lpips_download():
+    def unreachable():
+        raise OSError
+
+    with pytest.MonkeyPatch.context() as patch:
+        from veilset.audit import similarity
+
+        real = similarity.load_lpips
+        patch.setattr(similarity, "load_lpips", unreachable)
+        yield real
+
+
+@pytest.fixture(scope="session")
+def loans():
+    return generated.loans().with_row_index("customer")
+
+
+@pytest.fixture(scope="session")
+def table_run(loans, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("table") / "run"
+    veilset.fit(loans, target="repaid", sensitive="sex", id="customer", effort="quick", out=folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shapes():
+    return generated.shapes(2400)
+
+
+@pytest.fixture(scope="session")
+def image_run(shapes, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("images") / "run"
+    options = veilset.ImageOptions(encoder="small", epochs=6)
+    veilset.fit(
+        shapes, target="shape", sensitive="colour", effort="quick", max_attack_auc=0.65, images=options, out=folder
+    )
+    return folder
+
+
+@pytest.fixture(scope="session")
+def adult_run(shared):
+    return veilset.fit(shared / "tables/adult.csv", target="income", sensitive="sex", effort="quick")
+
+
+@pytest.fixture(scope="session")
+def spark(require):
+    require(find_spec("pyspark") and shutil.which("java"), "Java and the spark extra")
+    from pyspark.sql import SparkSession
+
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    session = SparkSession.builder.master("local[2]").config("spark.ui.enabled", "false").getOrCreate()
+    yield session
+    session.stop()
+
+
+@contextmanager
+def serving(run, *flags):
+    """A real `veilset serve` on a free port of the loopback address."""
+    command = [sys.executable, "-m", "veilset", "serve", run, "--port", "0", *flags]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield next(line for line in process.stderr if "Serving on" in line).split()[-1]
+        finally:
+            process.terminate()
+        assert process.stdout.read() + process.stderr.read() == ""  # nothing about any request is logged
+
+
+@pytest.fixture(scope="session")
+def url(image_run):
+    with serving(image_run, "--token", "secret") as address:
+        yield address

@@ -1,0 +1,166 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import timm
+import torch
+
+from veilset import ImageOptions, InputError
+from veilset.audit import similarity
+from veilset.audit.reconstruction import reconstruct
+from veilset.data import generated
+from veilset.data.image_sets import open_images
+from veilset.data.roles import Roles
+from veilset.images import freeze, players
+from veilset.images import plan as planning
+from veilset.images.adversarial import train
+from veilset.networks.training import Trainer, fabric_for, seeded
+from veilset.progress import NO_BARS, Progress
+from veilset.release.onnx_model import Model
+from veilset.settings import ReadOptions, Settings
+from veilset.workflows.learn_obfuscator import job_of
+from veilset.workflows.prepare_images import prepare_images
+
+ROLES = Roles(("shape",), ("colour",))
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    source = open_images(generated.shapes(900, size=16), ROLES, ReadOptions())
+    return prepare_images(
+        source,
+        ROLES,
+        Settings(),
+        ReadOptions(),
+        16,
+        tmp_path_factory.mktemp("pixels") / "bin",
+        NO_BARS,
+        skip_broken=False,
+    )
+
+
+def job_for(data, folder, steps, encoder="small", size=16):
+    plan = planning.make_plan(Settings(), ImageOptions(), encoder, size, None, data.seen.targets, 100, [0.58])
+    return job_of(data, replace(plan, steps=steps), folder / "training.ckpt")
+
+
+def accuracy(sender, data):
+    rows = data.question.split.audit
+    with torch.no_grad():
+        return ((sender.encoder(data.images(rows))[:, 0] > 0).numpy() == data.question.targets[0].codes[rows]).mean()
+
+
+class Killed(Progress):
+    def track(self, items, stage, total=None):
+        for step, item in enumerate(items):
+            if step == 110:
+                raise KeyboardInterrupt
+            yield item
+
+
+def test_training_resumes_to_the_very_same_encoder(data, tmp_path, heard):
+    whole = train(job_for(data, tmp_path / "whole", 130), fabric_for("cpu"), NO_BARS)
+    job = job_for(data, tmp_path, 130)
+    with pytest.raises(KeyboardInterrupt):
+        train(job, fabric_for("cpu"), Killed())
+    assert replace(job, content=b"other images").saved() is None
+    resumed = train(job, fabric_for("cpu"), heard)
+    assert "at step 100 of 130" in heard.text
+    assert all(
+        torch.equal(a, b) for a, b in zip(whole.state_dict().values(), resumed.state_dict().values(), strict=True)
+    )
+    assert accuracy(resumed, data) > 0.9
+
+
+def test_two_cpu_processes_learn_together(data, tmp_path):
+    assert accuracy(train(job_for(data, tmp_path, 100), fabric_for("cpu", 2), NO_BARS), data) > 0.85
+
+
+@pytest.mark.parametrize(("value", "message"), [(float("nan"), "not a number"), (0.0, "collapsed")])
+def test_a_nan_loss_or_a_collapsed_code_stops_training(data, tmp_path, monkeypatch, value, message):
+    monkeypatch.setattr(players.Encoder, "forward", lambda self, images: self.out.bias.expand(len(images), -1) * value)
+    with pytest.raises(InputError, match=message):
+        train(job_for(data, tmp_path, 400), fabric_for("cpu"), NO_BARS)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_adversary_removes_a_leak_that_the_task_would_keep(data, tmp_path):
+    """Here the target is the colour two times in three, so a plain classifier would give the colour away."""
+    job = job_for(data, tmp_path, 200)
+    colour = replace(job.sensitive[0], groups=("other", "blue"), codes=(job.sensitive[0].codes == 0).astype(int))
+    mixed = replace(job.targets[0], codes=job.targets[0].codes | colour.codes)
+
+    def gap(aim):
+        one = replace(
+            job,
+            plan=replace(job.plan, aims=(aim,), counts=(1,), waves=job.plan.waves[:1]),
+            targets=[mixed],
+            sensitive=[colour],
+        )
+        with torch.no_grad():
+            sent = train(one, fabric_for("cpu"), NO_BARS).encoder(data.images(job.rows))[:, 0].sigmoid()
+        return sent[colour.codes == 1].mean() - sent[colour.codes == 0].mean()
+
+    assert gap(0.55) < gap(1.0) / 2
+
+
+@pytest.mark.parametrize("encoder", ["small", "unet", "mobilenetv3_small_100"])
+def test_the_onnx_client_gives_the_training_encoders_codes(data, tmp_path, monkeypatch, encoder):
+    create = timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda name, **options: create(name, **options | {"pretrained": False}))
+    sender = train(job_for(data, tmp_path, 25, encoder), fabric_for("cpu"), NO_BARS)
+    network, squares = freeze.ClientNetwork(sender.encoder, 3, 6), torch.from_numpy(data.pixels.take(np.arange(200)))
+    expected = network(squares).numpy()
+    content = freeze.to_onnx(network, squares[:2], ("pixels", "codes"))
+    codes = Model(content, "client")(squares.numpy())
+    assert len(np.unique(expected)) > 2
+    assert (codes == expected).mean() > 0.995  # a value may lie on the edge between two levels
+    assert np.abs(codes.astype(int) - expected).max() <= 1
+    assert b".py" not in content[:5000] + content[-5000:]
+
+
+def test_a_radius_that_keeps_only_the_mean_colour_is_warned_of(heard):
+    assert len(planning.waves_of(Settings(method="paper"), ImageOptions(), 64, heard)) == 27
+    assert not heard.text
+    assert len(planning.waves_of(Settings(method="paper"), ImageOptions(radius=0.01), 64, heard)) == 3
+    assert "only the mean colour" in heard.text
+
+
+def test_an_unknown_encoder_is_refused_with_the_nearest_name():
+    with pytest.raises(InputError, match="Did you mean 'resnet18'"):
+        planning.encoder_of(Settings(), ImageOptions(encoder="resnet-18"))
+
+
+def test_the_reconstruction_attack_succeeds_where_the_release_holds_the_image(data):
+    with seeded(0):
+        rebuilt = reconstruct(
+            data.images,
+            lambda rows: 1 - data.images(rows),
+            None,
+            data.question.split,
+            Trainer(fabric_for("cpu"), 0, NO_BARS),
+            5000,
+        )
+    psnr = rebuilt.record.metrics["PSNR"]
+    assert psnr.attack > psnr.mean_image + 5
+
+
+def test_metrics_are_computed_or_say_why_not():
+    originals = torch.rand(2, 3, 176, 176, generator=torch.Generator().manual_seed(0)) * 0.8
+    large = similarity.compare(originals + 0.1, originals[0] * 0, originals)
+    assert [large[name].attack for name in ("MSE", "L1", "PSNR")] == pytest.approx([0.01, 0.1, 20], rel=1e-3)
+    assert large["MS-SSIM"].attack > 0.9 > large["MS-SSIM"].mean_image
+    assert (large["LPIPS"].attack, "could not be downloaded" in large["LPIPS"].reason) == (None, True)
+    small = originals[:, :, :64, :64]
+    assert "176 px" in similarity.compare(small, small[0], small)["MS-SSIM"].reason
+
+
+def test_lpips_runs_once_its_backbone_is_there(monkeypatch, no_lpips_download):
+    import torchvision
+
+    weights = torchvision.models.squeezenet1_1().state_dict()
+    monkeypatch.setattr(torchvision.models.WeightsEnum, "get_state_dict", lambda *_, **__: weights)
+    monkeypatch.setattr(similarity, "load_lpips", no_lpips_download)
+    originals = torch.rand(2, 3, 32, 32)
+    lpips = similarity.compare(originals, torch.zeros(3, 32, 32), originals)["LPIPS"]
+    assert lpips.attack == 0 < lpips.mean_image

@@ -1,0 +1,126 @@
+import os
+import sqlite3
+from contextlib import closing
+from datetime import date, datetime
+
+import duckdb
+import polars as pl
+import psycopg
+import pytest
+import sqlglot
+from hypothesis import example, given, settings
+from recipes import assert_same, awkward_rows, every_operator, recipes
+
+import veilset
+from veilset.deploy.sql import to_sql
+from veilset.release.formula import Column, Lookup
+from veilset.release.recipe import Recipe
+
+ROWS = awkward_rows()
+TYPES = {
+    pl.Int64: "BIGINT",
+    pl.Float64: "DOUBLE PRECISION",
+    pl.String: "TEXT",
+    pl.Boolean: "BOOLEAN",
+    pl.Date: "DATE",
+    pl.Datetime: "TIMESTAMP",
+}
+
+
+def quoted(name):
+    return '"' + name.replace('"', '""') + '"'
+
+
+class Engine:
+    def __init__(self, dialect, connection):
+        self.dialect, self.connection = dialect, connection
+
+    def load(self, name, frame):
+        columns = ", ".join(f"{quoted(column)} {TYPES[dtype.base_type()]}" for column, dtype in frame.schema.items())
+        self.connection.execute(f"CREATE TEMPORARY TABLE {quoted(name)} ({columns})")
+        if self.dialect == "duckdb":
+            self.connection.from_arrow(frame.to_arrow()).insert_into(quoted(name))
+        elif self.dialect == "sqlite":
+            rows = ([str(cell) if isinstance(cell, date) else cell for cell in row] for row in frame.iter_rows())
+            self.connection.executemany(f"INSERT INTO {quoted(name)} VALUES ({','.join('?' * frame.width)})", rows)
+        else:
+            with self.connection.cursor().copy(f"COPY {quoted(name)} FROM STDIN") as copy:
+                for row in frame.iter_rows():
+                    copy.write_row(row)
+
+    def run(self, recipe, table):
+        cursor = self.connection.execute(to_sql(recipe, self.dialect, table))
+        assert [column[0] for column in cursor.description] == [*recipe.ids, *recipe.columns]
+        return cursor.fetchall()
+
+
+@pytest.fixture(scope="module", params=["duckdb", "sqlite", "postgres"])
+def engine(request, require):
+    if request.param == "postgres":
+        address = require(
+            os.environ.get("VEILSET_TEST_POSTGRES"), "a PostgreSQL server, named in VEILSET_TEST_POSTGRES"
+        )
+        connection = psycopg.connect(address, autocommit=True)
+    else:
+        connection = duckdb.connect() if request.param == "duckdb" else sqlite3.connect(":memory:")
+    with closing(connection):
+        engine = Engine(request.param, connection)
+        engine.load('my "rows"; --', ROWS)
+        yield engine
+
+
+@settings(max_examples=100)
+@given(recipes)
+@example(every_operator())
+def test_sql_equals_apply(engine, recipe):
+    assert_same(engine.run(recipe, 'my "rows"; --'), recipe.apply(ROWS))
+
+
+def test_times_numeric_codes_other_alphabets_and_kept_columns(engine):
+    city = "съешь же ещё этих мягких французских булок"
+    frame = pl.DataFrame(
+        {"id": [0, 1], "at": [datetime(2024, 5, 1, 13, 30, 15), None], "code": [7.0, None], "city": [city.upper(), "x"]}
+    )
+    outputs = {
+        "a": Column(column="at"),
+        "b": Lookup(column="code", table=(("7", 1),), other=2, missing=3),
+        "c": Lookup(column="city", table=((city, 1),), other=2, missing=3),
+    }
+    recipe = Recipe(
+        inputs={"at": "date", "code": "category", "city": "category"}, outputs=outputs, ids=("id",), keep=("city",)
+    )
+    engine.load("more", frame)
+    assert sorted(engine.run(recipe, "more")) == recipe.apply(frame).rows()
+    assert recipe.apply(frame).select("b", "c").rows() == [(1, 1), (3, 2)]
+
+
+def test_a_missing_column_is_an_error_and_not_a_string(engine):
+    engine.load("bare", ROWS[["id"]])
+    with pytest.raises((duckdb.Error, sqlite3.Error, psycopg.Error)):
+        engine.run(every_operator(), "bare")
+
+
+def test_sql_equals_apply_on_all_of_adult(engine, adult_run, shared):
+    frame = pl.read_csv(shared / "tables/adult.csv").with_columns(id=pl.int_range(pl.len()))
+    recipe = adult_run.recipe.model_copy(update={"ids": ("id",)})
+    engine.load("adult", frame)
+    assert sorted(engine.run(recipe, "adult")) == recipe.apply(frame).rows()
+
+
+@pytest.mark.parametrize("dialect", ["bigquery", "snowflake"])
+def test_the_dialects_that_are_not_executed_at_least_parse_as_one_select(dialect, table_run):
+    (statement,) = sqlglot.parse(veilset.to_sql(table_run, table="shop.loans", dialect=dialect), dialect)
+    assert statement.named_selects == ["customer", "repaid_score"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--to", "sql"], "--table"),
+        (["--to", "sql", "--table", "t", "--dialect", "oracle"], "duckdb, sqlite"),
+        (["--to", "onnx"], "fitted on a table"),
+    ],
+)
+def test_a_wrong_export_is_refused(cli, table_run, tmp_path, flags, message):
+    result = cli("export", table_run, *flags, "--out", tmp_path / "out")
+    assert (result.code, message in result.text) == (2, True)
