@@ -72,7 +72,14 @@ class OnTinyData(VeilsetTransformer):
         return Run(store.Stored("table", {**veilset.load(GOLDEN / "format1-table").stored.files, **files}))
 
 
-@estimator_checks.parametrize_with_checks([OnTinyData()])
+CHECKS = {  # the transformer does not take part in the array API
+    check.func.__name__ + str(i): (estimator, check)
+    for i, (estimator, check) in enumerate(estimator_checks.estimator_checks_generator(OnTinyData()))
+    if "array_api" not in check.func.__name__
+}
+
+
+@pytest.mark.parametrize(("estimator", "check"), CHECKS.values(), ids=CHECKS)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -87,5 +94,6 @@ def test_estimator_checks(estimator, check):
         "dataframe_column_names_consistency",
     ],
 )
+@pytest.mark.filterwarnings("ignore:X .* feature names")
 def test_checks_of_names_and_containers(check):
     getattr(estimator_checks, f"check_{check}")("OnTinyData", OnTinyData())

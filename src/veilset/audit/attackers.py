@@ -145,7 +145,10 @@ def exact_values(lesson: Lesson) -> np.ndarray:
 
 
 def digits(lesson: Lesson) -> np.ndarray:
-    return _boost(lesson, telling_digits(lesson.views, lesson.rows, lesson.codes))
+    """The most telling features come a second time as categories, for patterns such as odd and even."""
+    features = telling_digits(lesson.views, lesson.rows, lesson.codes)
+    matrix = np.hstack([features, features[:, :2]])
+    return _boost(lesson, matrix, np.arange(matrix.shape[1]) >= features.shape[1])
 
 
 def text(lesson: Lesson) -> np.ndarray:

@@ -24,12 +24,13 @@ class Outcome:
     values: np.ndarray
     known: np.ndarray
     is_class: bool
+    trust: float = 1.0  # the weight of each row
 
     def slopes(self, score: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray]:
         """For each row, the first derivative of the log-likelihood, and minus the second."""
         guess = expit(score) if self.is_class else score
         certainty = np.maximum(guess * (1 - guess), 1e-3) if self.is_class else 1 / noise
-        return self.known * (self.values - guess) / noise, self.known * certainty
+        return self.trust * self.known * (self.values - guess) / noise, self.trust * self.known * certainty
 
 
 def outcomes_of(label: Label) -> list[Outcome]:

@@ -23,6 +23,7 @@ from veilset.tables.knowledge import Exploration, explore
 from veilset.tables.rules import with_rules
 from veilset.tables.scorecard import Goal, Scorecards
 from veilset.tables.space import Feature, Record, Space, as_set
+from veilset.tables.teacher import softened
 from veilset.tables.terms import shortlist, terms_of
 
 Outputs = dict[str, Formula]
@@ -174,7 +175,9 @@ def scorecards(
     terms = shortlist([term for some in found for term in some], rows.target, rows.private)
     if not terms:
         return []
-    outcomes = [outcome for label in rows.targets for outcome in outcomes_of(label)]
+    inputs = np.column_stack([evaluate(formula) for formula in operands])
+    plain = [outcome for label in rows.targets for outcome in outcomes_of(label)]
+    outcomes = list(parallel.each(lambda outcome: softened(outcome, inputs), plain))
     cards = Scorecards(
         with_rules(terms, outcomes, plan.rule_rounds), outcomes, rows.sensitive, _context(rows, evaluate)
     )

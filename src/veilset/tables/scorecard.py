@@ -54,8 +54,9 @@ class Scorecards:
 
         variances = np.max([model.variances for model in useful], axis=0)
         variances += CANCELLING * self.noise.mean() * np.minimum(np.max([one.variances for one in telling], axis=0), 1)
-        self.prior = additive.precision(terms, variances) / rows
-        curvature = np.mean([model.curvature for model in useful], axis=0) / rows + self.prior
+        self.weight = rows * np.mean([outcome.trust for outcome in outcomes])  # so that the loss is that of one row
+        self.prior = additive.precision(terms, variances) / self.weight
+        curvature = np.mean([model.curvature for model in useful], axis=0) / self.weight + self.prior
         # Steps are taken in coordinates where the loss is round, so one step size suits every table.
         self.stride = solve_triangular(np.linalg.cholesky(curvature), np.eye(len(curvature)), lower=True).T
 
@@ -84,7 +85,7 @@ class Scorecards:
         slopes = [
             one.slopes(guess, noise)[0] for one, guess, noise in zip(self.outcomes, guesses.T, self.noise, strict=True)
         ]
-        return -np.column_stack(slopes) @ self.mix.T / len(scores)
+        return -np.column_stack(slopes) @ self.mix.T / self.weight
 
     def tighten(self, goal: Goal, steps: int) -> None:
         """Minimise the targets' loss under the goal, by an augmented Lagrangian."""
