@@ -60,11 +60,11 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that holds adult.csv and the other tables")
     parser.add_argument("--out", type=Path, default=Path("build/ablation"))
     parser.add_argument("--tables", nargs="+", default=["products", "adult"], choices=["products", *TABLES])
-    parser.add_argument("--splits", type=int, default=3)
+    parser.add_argument("--splits", type=int, nargs="+", default=[0, 1, 2])
     args = parser.parse_args()
 
     results = Results(args.out / "results.jsonl")
-    for split in range(args.splits):
+    for split in args.splits:
         for name in args.tables:
             task = (
                 Task.of(products(), "y", "s", split)

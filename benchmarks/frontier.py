@@ -74,13 +74,13 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that holds adult.csv and the other tables")
     parser.add_argument("--out", type=Path, default=Path("build/frontier"))
     parser.add_argument("--tables", nargs="+", default=list(TABLES), choices=list(TABLES))
-    parser.add_argument("--splits", type=int, default=3)
+    parser.add_argument("--splits", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--openfe", action="store_true", help="add OpenFE, which takes minutes for each split")
     args = parser.parse_args()
 
     results = Results(args.out / "results.jsonl")
     methods = {"veilset": veilset_at_limits, **PEERS, **({"OpenFE": openfe} if args.openfe else {})}
-    for split in range(args.splits):
+    for split in args.splits:
         for table in args.tables:
             task = Task.of(read(args.data, table), *TABLES[table], split)
             for method, releases in methods.items():

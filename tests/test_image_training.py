@@ -97,8 +97,7 @@ def test_the_adversary_removes_a_leak_that_the_task_would_keep(data, tmp_path):
             targets=[mixed],
             sensitive=[colour],
         )
-        with torch.no_grad():
-            sent = train(one, fabric_for("cpu"), NO_BARS).encoder(data.images(job.rows))[:, 0].sigmoid()
+        sent = train(one, fabric_for("cpu"), NO_BARS).encoder(data.images(job.rows))[:, 0].sigmoid()
         return sent[colour.codes == 1].mean() - sent[colour.codes == 0].mean()
 
     assert gap(0.55) < gap(1.0) / 2
@@ -108,7 +107,7 @@ def test_the_adversary_removes_a_leak_that_the_task_would_keep(data, tmp_path):
 def test_the_onnx_client_gives_the_training_encoders_codes(data, tmp_path, monkeypatch, encoder):
     create = timm.create_model
     monkeypatch.setattr(timm, "create_model", lambda name, **options: create(name, **options | {"pretrained": False}))
-    sender = train(job_for(data, tmp_path, 25, encoder), fabric_for("cpu"), NO_BARS)
+    sender = train(job_for(data, tmp_path, 25 if encoder == "unet" else 90, encoder), fabric_for("cpu"), NO_BARS)
     network, squares = freeze.ClientNetwork(sender.encoder, 3, 6), torch.from_numpy(data.pixels.take(np.arange(200)))
     expected = network(squares).numpy()
     content = freeze.to_onnx(network, squares[:2], ("pixels", "codes"))

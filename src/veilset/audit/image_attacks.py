@@ -35,12 +35,11 @@ def _outputs(
 
     trainer.fit(model, shown, loss, split.fit, images=images, rate=rate, stage=stage)
     validation, audit = (heads.split(trainer.predict(model, inputs, rows)) for rows in (split.validation, split.audit))
-    return [
-        attack.Guesses(
-            *((part if is_number else part.softmax(dim=1)).numpy() for part in parts), np.zeros(len(split.audit), int)
-        )
-        for is_number, *parts in zip(heads.is_number, validation, audit, strict=True)
-    ]
+    guesses = []
+    for is_number, *parts in zip(heads.is_number, validation, audit, strict=True):
+        on_validation, on_audit = ((part if is_number else part.softmax(dim=1)).numpy() for part in parts)
+        guesses.append(attack.Guesses(on_validation, on_audit, np.zeros(len(split.audit), int)))
+    return guesses
 
 
 def on_raw_images(

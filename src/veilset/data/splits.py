@@ -43,7 +43,7 @@ def copies(frame: pl.DataFrame, *, released: bool = False) -> np.ndarray:
     """
     first, own = first_equal_row(frame), np.arange(frame.height)
     distinct = frame.filter(first == own)
-    chance = np.prod([((column.unique_counts() / len(column)) ** 2).sum() for column in distinct])
+    chance = np.prod([((column.unique_counts().to_numpy() / len(column)) ** 2).sum() for column in distinct])
     detailed = bool(chance * distinct.height < 0.05)
     small = np.bincount(first)[first] < limits.FEWEST_SHARING
     return np.where(small & detailed if released else small | detailed, first, own)

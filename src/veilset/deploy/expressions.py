@@ -151,7 +151,7 @@ class Steps:
             return _case([(self._input(node.column).is_(exp.null()), 1)], 0)
         if isinstance(node, Lookup):
             key = self._input(node.column)
-            branches = [(exp.or_(key.is_(exp.null()), _among(key, MISSING)), node.missing)]
+            branches: list[tuple[Sql, float]] = [(exp.or_(key.is_(exp.null()), _among(key, MISSING)), node.missing)]
             branches += [(_among(key, self._spellings(node.column, name)), value) for name, value in node.table]
             return _case(branches, node.other)
         if isinstance(node, Call):

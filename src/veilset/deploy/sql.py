@@ -17,10 +17,11 @@ def to_sql(recipe: Recipe, dialect: str, table: str) -> str:
     if len(parts) > 3 or not all(parts):
         raise InputError("--table takes a name such as people, sales.people or shop.sales.people.")
     steps = Steps(recipe, engine)
+    schema, catalog = [*parts[1:], None, None][:2]
 
     # Qualified, since SQLite takes an unknown name in double quotes for a string, and would release nonsense.
     renamed = (exp.column(name, "source", quoted=True).as_(alias) for name, alias in steps.sources.items())
-    source = exp.table_(parts[0], *parts[1:], quoted=True).as_("source", quoted=True)  # type: ignore[arg-type]
+    source = exp.table_(parts[0], schema, catalog, quoted=True).as_("source", quoted=True)
     selects = [exp.select(*renamed).from_(source)]
     for i, step in enumerate(steps.steps):
         selects.append(

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -10,13 +11,15 @@ from typing import Any
 import numpy as np
 import torch
 from lightning_fabric import Fabric
+from torch import nn
+from torch.optim.swa_utils import update_bn
 
 from veilset.data.labels import Label
 from veilset.data.pixels import PixelFile
 from veilset.errors import InputError
 from veilset.files import whole_file
 from veilset.images.plan import Plan
-from veilset.images.players import Adversary, PaperAdversary, PaperSender, Sender
+from veilset.images.players import Adversary, PaperAdversary, PaperSender, Rendered, Sender
 from veilset.networks.training import adam, as_images, augment, batches, rise_and_fall, seeded
 from veilset.progress import NO_BARS, Progress
 
@@ -63,22 +66,28 @@ def train(job: Job, fabric: Fabric, progress: Progress) -> PaperSender | Sender:
             "Training resumed from its checkpoint.", private=f"at step {state['step']:,} of {job.plan.steps:,}"
         )
     with seeded(job.plan.seed):
-        if failure := fabric.launch(_loop, job, progress):
+        if failure := fabric.launch(partial(_loop, job=job, progress=progress)):  # Fabric refuses frozen arguments
             job.checkpoint.unlink(missing_ok=True)
             raise InputError(failure)
     sender, state = job.players()[0], job.saved()
     assert state is not None
     sender.load_state_dict(state["sender"])
+    if isinstance(sender, PaperSender):
+        # Its learning rate never falls, so batch normalisation's running statistics lag behind the weights.
+        sample = (torch.from_numpy(job.pixels.take(rows)) for _, rows in batches(job.rows, 8, job.plan.seed))
+        update_bn(map(as_images, sample), nn.Sequential(sender.encoder, Rendered(sender)))
     return sender.eval()
 
 
 def _loop(fabric: Fabric, job: Job, progress: Progress) -> str | None:
     """Runs in each process, and returns why it had to stop, if it had to."""
     plan = job.plan
-    sender, adversary = (player.to(fabric.device).to(memory_format=torch.channels_last) for player in job.players())  # type: ignore[call-overload]
+    sender, adversary = job.players()
+    for player in (sender, adversary):
+        player.to(fabric.device).to(memory_format=torch.channels_last)
     sending, attacking = sender.optimiser(), adam(adversary.parameters(), adversary.rate)
     rates = [group["lr"] for group in sending.param_groups]
-    parts = {"sender": sender, "adversary": adversary, "sending": sending, "attacking": attacking}
+    parts: dict[str, Any] = {"sender": sender, "adversary": adversary, "sending": sending, "attacking": attacking}
     start, same = 0, 0
     if (state := job.saved()) is not None:
         start = state["step"]

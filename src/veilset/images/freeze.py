@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from torch import nn
 
 from veilset.data.labels import Label
 from veilset.images.encoders import Encoder, centred, levels
-from veilset.images.players import PaperSender
+from veilset.images.players import PaperSender, Rendered
 from veilset.networks.heads import Heads
 from veilset.networks.training import as_images
 from veilset.release.image_spec import Target
@@ -41,15 +42,6 @@ class _Reader(nn.Module):
         return self.linear(odds) + self.correction(odds)
 
 
-class _Rendered(nn.Module):
-    def __init__(self, sender: PaperSender) -> None:
-        super().__init__()
-        self.filter, self.task = sender.filter, sender.task
-
-    def forward(self, codes: torch.Tensor) -> torch.Tensor:
-        return self.task(self.filter.render(codes))
-
-
 class ServerNetwork(nn.Module):
     """Probabilities for classes, and numbers in the units of `targets`, on which `reader` was trained."""
 
@@ -71,7 +63,7 @@ class ServerNetwork(nn.Module):
 
 
 def paper_server(sender: PaperSender, targets: Sequence[Label]) -> ServerNetwork:
-    return ServerNetwork(_Rendered(sender), targets)
+    return ServerNetwork(Rendered(sender), targets)
 
 
 def calibrated_server(codes: torch.Tensor, bits: int, targets: Sequence[Label]) -> ServerNetwork:
@@ -103,7 +95,7 @@ def to_onnx(network: nn.Module, example: torch.Tensor, names: tuple[str, str]) -
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            network.cpu().to(memory_format=torch.contiguous_format).eval(),  # type: ignore[call-overload]
+            network.cpu().to(memory_format=torch.contiguous_format).eval(),
             (example,),
             input_names=names[:1],
             output_names=names[1:],
@@ -115,7 +107,8 @@ def to_onnx(network: nn.Module, example: torch.Tensor, names: tuple[str, str]) -
     model = program.model_proto
     graph = model.graph
     # The exporter notes stack traces, with the paths of the machine that it ran on.
-    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer, *graph.value_info):
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer, *graph.value_info]
+    for part in parts:
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
     return model.SerializeToString()

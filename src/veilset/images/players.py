@@ -36,6 +36,17 @@ class PaperSender(nn.Module):
         return sent, self.heads.loss(self.task(sent), truth)
 
 
+class Rendered(nn.Module):
+    """The paper's task model, reading coefficients."""
+
+    def __init__(self, sender: PaperSender) -> None:
+        super().__init__()
+        self.filter, self.task = sender.filter, sender.task
+
+    def forward(self, codes: torch.Tensor) -> torch.Tensor:
+        return self.task(self.filter.render(codes))
+
+
 class PaperAdversary(nn.Module):
     rate, rounds = 1e-3, 1
 

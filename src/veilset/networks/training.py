@@ -96,7 +96,7 @@ class Trainer:
     ) -> None:
         """Show `model` about `images` of `rows`. `loss` takes its outputs and their row numbers."""
         steps = max(images // min(BATCH, len(rows)), 1)
-        model.to(self.fabric.device).to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        model.to(self.fabric.device).to(memory_format=torch.channels_last).train()
         optimiser = adam(model.parameters(), rate, 0.05)
         for step, batch in self.progress.track(batches(rows, steps, self.seed), stage, steps):
             optimiser.param_groups[0]["lr"] = rate * rise_and_fall(step, steps)

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 # Grey, red against blue, green against magenta. They are orthogonal, so all three together are the filter on RGB.
-COLOURS = np.array([[1, 1, 1], [1, 0, -1], [-1, 2, -1]]) / np.sqrt([[1], [2 / 3], [2]])
+COLOURS = np.array([[1, 1, 1], [1, 0, -1], [-1, 2, -1]]) / np.sqrt([[1.0], [2 / 3], [2.0]])
 COLOUR_NAMES = ("grey", "red-blue", "green-magenta")
 
 

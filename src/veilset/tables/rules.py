@@ -83,7 +83,7 @@ def _round(terms: Sequence[Term], outcomes: Sequence[additive.Outcome]) -> list[
 
     rules: list[Term] = []
     now = slopes()
-    for a, b in sorted(pairs, key=lambda pair: -_best_cuts(*pair, now)[0])[: 3 * RULES_A_ROUND]:
+    for a, b in sorted(pairs, key=lambda pair: -_best_cuts(pair[0], pair[1], now)[0])[: 3 * RULES_A_ROUND]:
         evidence, i, j, quadrant = _best_cuts(a, b, now)  # again, since earlier rules may have explained it
         if evidence < EVIDENCE:
             continue

@@ -67,7 +67,7 @@ def predict(run: Run | PathLike, codes: Data, out: PathLike | None = None, *, pr
     check_out(out, codes)
     table = open_table(codes, spec.columns)
     if (path := as_path(codes)) and path.suffix.lower() in PARQUET:
-        maker = (pq.read_schema(path).metadata or {}).get(RELEASE_KEY.encode(), run.hash.encode())
+        maker = (pq.read_metadata(path).metadata or {}).get(RELEASE_KEY.encode(), run.hash.encode())
         if maker != run.hash.encode():
             raise InputError(f"{path} was made by another release. Use that run, or apply this one to the images.")
     found = find_columns(spec.columns, table.columns)
