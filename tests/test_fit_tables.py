@@ -57,6 +57,14 @@ def test_stored_types_rule_for_one_row_reordered_and_empty_columns(table_run, lo
     assert veilset.apply(table_run, tmp_path / "one.csv")["repaid_score"].to_list() == [expected]
 
 
+def test_a_column_that_the_recipe_does_not_read_can_prove_the_decimal_mark(table_run, loans):
+    rows = loans.head(40).drop_nulls()
+    spelled = rows.with_columns(
+        pl.Series(name, [f"{value:,.0f}".replace(",", ".") for value in rows[name]]) for name in ("debt", "income")
+    )
+    assert veilset.apply(table_run, spelled.with_columns(rate=pl.lit("0,5"))).equals(veilset.apply(table_run, rows))
+
+
 def test_unseen_categories_are_counted_and_drift_is_warned_of(table_run, loans, heard):
     veilset.apply(table_run, loans.head(300), progress=heard)
     assert not heard.text

@@ -51,6 +51,7 @@ VARIANTS = {
     "codes above the header": "X1,X2,X3,X4,Y\n" + CLEAN,
     "separator line": "sep=;\n" + GERMAN,
     "empty rows": CLEAN.replace("\n", "\n\n  \n"),
+    "a rule under the header": CLEAN.replace("\n", "\n-,,---,-,\n", 1),
     "spaces": CLEAN.replace(",", " , "),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "question marks": CLEAN.replace(",,", ",?,"),

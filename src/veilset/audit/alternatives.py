@@ -55,4 +55,4 @@ def without_proxies(
     raw: pl.DataFrame, strengths: Sequence[Mapping[str, float]], count: int
 ) -> tuple[str, pl.DataFrame]:
     ranked = sorted(raw.columns, key=lambda name: -max(strength[name] for strength in strengths))
-    return f"also drop its top {count} {'proxy' if count == 1 else 'proxies'}", raw.drop(ranked[:count])
+    return f"delete it and {count} top {'proxy' if count == 1 else 'proxies'}", raw.drop(ranked[:count])

@@ -19,6 +19,13 @@ def _filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
+def _holds_something(cells: list[str]) -> bool:
+    """A row of dashes is a rule. A lone empty cell in quotes is the missing value of a one-column table."""
+    if len(cells) == 1:
+        return not cells[0].isspace()
+    return any(cell.strip(" \t\xa0-=") for cell in cells)
+
+
 def names_found(cells: list[str], expected: Collection[str]) -> int:
     return len({plain(cell) for cell in cells} & {plain(name) for name in expected})
 
@@ -65,8 +72,7 @@ def split_header(
     rows: Iterator[Row], expected: Collection[str], options: ReadOptions, source: str
 ) -> tuple[list[str], Iterator[list[str]]]:
     """Column names ('' where a column has none) and the rows of data, each as wide as the names."""
-    # A lone empty cell in quotes is the missing value of a one-column table, not an empty line.
-    rows = (row for row in rows if row[1] == [""] or any(map(str.strip, row[1])))
+    rows = (row for row in rows if _holds_something(row[1]))
     head = list(islice(rows, HEAD_LINES))
     if not head:
         raise InputError(f"{source} is empty. Give a table with a header and rows.")

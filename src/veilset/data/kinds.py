@@ -60,6 +60,13 @@ class Reader:
     options: ReadOptions = DEFAULT_READING
     spellings: dict[str, str] = field(default_factory=dict)
     rows_before: int = 0
+    marks: set[str] = field(default_factory=set)  # the decimal marks that the table has proved so far
+
+    def glance(self, frame: pl.DataFrame) -> None:
+        """Learn the decimal mark from columns that will not be read."""
+        for column in frame.head(200).select(pl.col(pl.String)):
+            if numbers.is_number(text := tidy(column, NO_NUMBER)).all():
+                self.marks |= numbers.shown_marks(text)
 
     def read(self, frame: pl.DataFrame, kinds: Mapping[str, Kind]) -> pl.DataFrame:
         texts = {
@@ -67,11 +74,11 @@ class Reader:
             for name, kind in kinds.items()
             if kind == "number" and frame[name].dtype in (pl.String, pl.Categorical, pl.Enum)
         }
-        marks = {mark for text in texts.values() for mark in numbers.shown_marks(text.unique())}
+        self.marks |= {mark for text in texts.values() for mark in numbers.shown_marks(text.unique())}
         columns, problems = [], []
         for name, kind in kinds.items():
             try:
-                column = self._number(texts[name], marks) if name in texts else self._other(frame[name], kind)
+                column = self._number(texts[name]) if name in texts else self._other(frame[name], kind)
                 columns.append(column.alias(name))
             except InputError as error:
                 problems.append(str(error))
@@ -79,9 +86,9 @@ class Reader:
         self.rows_before += frame.height
         return pl.DataFrame(columns)
 
-    def _number(self, text: pl.Series, marks: set[str]) -> pl.Series:
-        usual = {self.spellings[text.name]} if text.name in self.spellings else set()
-        mark = self.options.decimal or numbers.decimal_mark(text, marks or usual)
+    def _number(self, text: pl.Series) -> pl.Series:
+        usual = {self.spellings.get(text.name, "")} & {","}  # a point is everyone's default, so it is no evidence
+        mark = self.options.decimal or numbers.decimal_mark(text, self.marks or usual)
         if text.str.contains(r"[.,]").any():
             self.spellings[text.name] = mark
         remedy = "Correct or empty it. If the column holds codes, name it with --category or --ignore when fitting."

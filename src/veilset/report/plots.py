@@ -36,7 +36,16 @@ def trade_off(own: Sequence[Record], others: Sequence[Record], metric: str, limi
         elif not i or abs(x[i] - x[i - 1]) > 0.01:  # looser limits often end in one release
             axes.annotate(point["name"], (x[i], y[i]), (7, -13), textcoords="offset points", color=ACCENT, fontsize=9)
     for point, marker in zip(others, MARKERS, strict=False):
-        axes.plot(point["attack_auc"], point["utility"], marker, color=INK, markersize=7, label=point["name"])
+        axes.plot(
+            point["attack_auc"],
+            point["utility"],
+            marker,
+            color=INK,
+            fillstyle="none",
+            markersize=10,
+            zorder=4,
+            label=point["name"],
+        )
     if limit is not None:
         axes.axvline(limit, color=LIMIT, linestyle="--", linewidth=1.2, label=f"limit {limit:g}")
         axes.axvspan(limit, 1.02, color=LIMIT, alpha=0.05, linewidth=0)

@@ -72,6 +72,8 @@ def _table_batches(run: Run, data: Data, options: ReadOptions, progress: Progres
     reader, watch = Reader(options, dict(run.profile.spellings)), Watch(run.profile, recipe)
     whole = None  # ids that come as text, but were numbers at fit and still are, stay numbers for joins
     for batch in progress.track(table.batches, "Applying"):
+        if not reader.rows_before:
+            reader.glance(batch)
         frame = recipe.select(batch)
         ids = {name: as_whole_numbers(frame[name]) for name in run.profile.whole_ids if frame[name].dtype == pl.String}
         whole = [name for name in ids if ids[name] is not None] if whole is None else whole

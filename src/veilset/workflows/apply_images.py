@@ -19,7 +19,7 @@ from veilset.progress import NO_BARS, Progress
 from veilset.release.image_spec import ImageSpec
 from veilset.release.profile import Watch
 from veilset.release.store import RELEASE_KEY
-from veilset.settings import DEFAULT_READING, ReadOptions
+from veilset.settings import ReadOptions
 from veilset.workflows.apply import check_out, deliver
 from veilset.workflows.run import PathLike, Run, as_run
 
@@ -74,7 +74,7 @@ def predict(run: Run | PathLike, codes: Data, out: PathLike | None = None, *, pr
     ids = [name for name in table.columns if name in (FILE, *spec.ids)]
 
     def batches() -> Iterator[pl.DataFrame]:
-        reader = Reader(DEFAULT_READING, dict.fromkeys(found.values(), "."))
+        reader = Reader(marks={"."})
         for batch in table.batches:
             values = reader.read(batch, dict.fromkeys(found.values(), "number")).to_numpy()
             present = ~np.isnan(values).all(axis=1)

@@ -65,9 +65,9 @@ def _audit(released: pl.DataFrame, table: PreparedTable, progress: Progress) -> 
         after.raw_score, after.raw_accuracy = before[name].score, before[name].accuracy
     for label in question.sensitive:
         audit.sensitive[label.name].proxies = proxies(raw, label, split)
-    others = {alternatives.SCORE_ALONE: alternatives.model_scores(views, question)}
-    if count := min(PROXIES_DROPPED, raw.width // 2):
-        others |= [alternatives.without_proxies(raw, [leak.proxies for leak in audit.sensitive.values()], count)]
+    strengths, count = [leak.proxies for leak in audit.sensitive.values()], min(PROXIES_DROPPED, raw.width // 2)
+    others = dict([alternatives.without_proxies(raw, strengths, count)] if count else [])
+    others[alternatives.SCORE_ALONE] = alternatives.model_scores(views, question)
     audit.alternatives = [
         alternatives.point(alternatives.DELETED, list(before.values()), list(attacked.values())),
         *(

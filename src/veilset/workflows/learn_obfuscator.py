@@ -64,6 +64,13 @@ def _choose_payload(
     choice = choose(trials, budget, trial)
     for notice in choice.notices(seen.limit):
         trainer.progress.notice(notice)
+    best = max(trials, key=lambda one: one.utility)
+    if best.utility > choice.trial.utility + 0.01:
+        trainer.progress.notice(
+            f"The limit held the payload back. On validation rows a larger one had utility {best.utility:.3f} instead "
+            f"of {choice.trial.utility:.3f}, at attack AUC {max(best.attack_aucs):.3f}, and "
+            f"{max(aucs.max() for aucs in best.group_aucs):.3f} for its most exposed group."
+        )
     count, bits = options[choice.index]
     return count, bits, levels(logits[split.validation, :count], bits)
 
