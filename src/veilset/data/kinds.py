@@ -10,7 +10,7 @@ from typing import Literal
 import polars as pl
 
 from veilset.data import dates, numbers
-from veilset.data.text import NO_NUMBER, as_text, category_keys, tidy
+from veilset.data.text import NO_NUMBER, as_text, category_keys, encoded, tidy
 from veilset.errors import InputError, refuse
 from veilset.settings import DEFAULT_READING, ReadOptions
 
@@ -98,10 +98,8 @@ class Reader:
         if not is_flat(column):
             raise InputError(f"Column '{column.name}' holds lists, records or bytes. Flatten it into plain columns.")
         if kind in ("category", "boolean"):
-            values = as_text(column)
-            distinct = values.unique()
-            keys = category_keys(distinct, boolean=kind == "boolean")
-            return values if keys.equals(distinct) else values.replace_strict(distinct, keys, return_dtype=pl.String)
+            places, distinct = encoded(as_text(column))
+            return category_keys(distinct, boolean=kind == "boolean").gather(places)
         is_stamp = column.dtype in (pl.Date, pl.Datetime)
         if kind == "date" and not is_stamp:
             text = tidy(column, NO_NUMBER)

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import polars as pl
 import pyarrow as pa
@@ -19,8 +20,9 @@ from veilset.errors import InputError
 from veilset.settings import DEFAULT_READING, ReadOptions
 
 Data: TypeAlias = Any  # a path, or a pandas or Polars frame
+T = TypeVar("T")
 
-BATCH_CELLS = 2_000_000
+BATCH_CELLS = 1_000_000
 PARQUET = (".parquet", ".pq")
 
 
@@ -36,6 +38,15 @@ class Table:
         if frame.is_empty():
             raise InputError("The table is empty: it has no rows. Check the export that made it.")
         return frame
+
+
+def read_ahead(items: Iterator[T]) -> Iterator[T]:
+    """The same items, each made in another thread while the one before it is used."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
 
 
 def as_path(data: Data) -> Path | None:
@@ -128,7 +139,7 @@ def _sheet(path: Path, expected: Collection[str], options: ReadOptions) -> list[
 
 
 def _from_cells(names: list[str], body: Iterator[list[str]]) -> Table:
-    size = max(BATCH_CELLS // len(names) // 2, 1)
+    size = max(BATCH_CELLS // len(names), 1)
     first = list(islice(body, size))
     # A column with no name and no values is a stray separator. With values, it is usually a saved row index.
     kept = {name or f"column_{i + 1}": i for i, name in enumerate(names) if name or any(row[i] for row in first)}

@@ -1,5 +1,6 @@
 """When two cells mean the same category, and when a cell means nothing."""
 
+import numpy as np
 import polars as pl
 
 # "None" and "unknown" are real categories, so they are not here.
@@ -15,6 +16,12 @@ def as_text(column: pl.Series) -> pl.Series:
     """Any column as text. Whole numbers lose their '.0', which a missing value elsewhere may have caused."""
     text = column.cast(pl.String)
     return text.str.replace(r"\.0+$", "") if column.dtype.is_float() or column.dtype.is_decimal() else text
+
+
+def encoded(text: pl.Series) -> tuple[np.ndarray, pl.Series]:
+    """Each row's place among the distinct values, null included, so that work is done once for each value."""
+    dictionary = text.rechunk().to_arrow().dictionary_encode("encode")
+    return dictionary.indices.to_numpy(), pl.Series(text.name, dictionary.dictionary)
 
 
 def as_whole_numbers(column: pl.Series) -> pl.Series | None:

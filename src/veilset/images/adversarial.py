@@ -1,6 +1,7 @@
 """Alternating updates of sender and adversary, on one device or several, with a checkpoint to resume from."""
 
 import hashlib
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -131,6 +132,8 @@ def _loop(fabric: Fabric, job: Job, progress: Progress) -> str | None:
             return COLLAPSED
         if fabric.is_global_zero and ((step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == plan.steps):
             state = {name: part.state_dict() for name, part in parts.items()}
-            with whole_file(job.checkpoint) as scratch, scratch.open("wb") as file:
-                torch.save({**state, "step": step + 1, "fingerprint": job.fingerprint()}, file)
+            content = io.BytesIO()  # torch's own writer would turn a full disk into an obscure RuntimeError
+            torch.save({**state, "step": step + 1, "fingerprint": job.fingerprint()}, content)
+            with whole_file(job.checkpoint) as scratch:
+                scratch.write_bytes(content.getbuffer())
     return None

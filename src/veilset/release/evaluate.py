@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from veilset.data.text import encoded
 from veilset.release.formula import Bins, Call, Column, Formula, Lookup, Missing, Scale
 from veilset.release.operators import OPERATORS, bounded
 
@@ -13,6 +14,7 @@ class Evaluator:
     def __init__(self, typed: pl.DataFrame) -> None:
         self.typed = typed
         self.known: dict[Formula, np.ndarray] = {}
+        self.categories: dict[str, tuple[np.ndarray, list[str | None]]] = {}
 
     def __call__(self, formula: Formula) -> np.ndarray:
         values = self.known.get(formula)
@@ -20,22 +22,32 @@ class Evaluator:
             values = self.known[formula] = self._compute(formula)
         return values
 
+    def look_up(self, lookup: Lookup, values: np.ndarray) -> np.ndarray:
+        """For each row, one of `values`: one for each entry of the table, then for any other, then for missing."""
+        if lookup.column not in self.categories:
+            places, distinct = encoded(self.typed[lookup.column])
+            self.categories[lookup.column] = places.astype(np.intp), distinct.to_list()
+        places, keys = self.categories[lookup.column]
+        size = len(lookup.table)
+        entries: dict[str | None, int] = {key: i for i, (key, _) in enumerate(lookup.table)} | {None: size + 1}
+        return values.take([entries.get(key, size) for key in keys]).take(places)
+
     def _compute(self, node: Formula) -> np.ndarray:
         if isinstance(node, Column):
             return bounded(self.typed[node.column].fill_null(node.fill).to_numpy())
         if isinstance(node, Missing):
             return self.typed[node.column].is_null().to_numpy().astype(float)
         if isinstance(node, Lookup):
-            return np.array([*dict(node.table).values(), node.other, node.missing])[positions(node, self.typed)]
+            return self.look_up(node, np.array([*dict(node.table).values(), node.other, node.missing]))
         if isinstance(node, Call):
             return bounded(OPERATORS[node.name].compute(*map(self, node.args)))
         if isinstance(node, Scale):
             return bounded((self(node.arg) - node.shift) * node.factor)
         if isinstance(node, Bins):
-            return np.array(node.values)[bin_of(self(node.arg), node.edges)]
+            return np.take(node.values, bin_of(self(node.arg), node.edges))
         total = np.zeros(self.typed.height)
         for weight, term in node.terms:
-            total += weight * self(term)
+            total += self(term) if weight == 1 else weight * self(term)
         return bounded(total)
 
 
@@ -46,10 +58,3 @@ def bin_of(values: np.ndarray, edges: tuple[float, ...]) -> np.ndarray:
     for edge in edges:
         index += values >= edge
     return index
-
-
-def positions(lookup: Lookup, typed: pl.DataFrame) -> np.ndarray:
-    """Each row's entry in the table. One past the end stands for `other`, and two past for `missing`."""
-    keys, size = typed[lookup.column], len(lookup.table)
-    found = keys.cast(pl.Enum([key for key, _ in lookup.table]), strict=False).to_physical().cast(pl.Int32)
-    return found.fill_null(size).to_numpy() + keys.is_null().to_numpy()

@@ -12,7 +12,10 @@ LARGEST_ANGLE = 1e6  # beyond it, the last bit of the argument would decide a si
 
 
 def bounded(values: np.ndarray) -> np.ndarray:
-    return np.clip(values, -LARGEST, LARGEST) + TINY - TINY
+    clipped = np.clip(values, -LARGEST, LARGEST)
+    clipped += TINY
+    clipped -= TINY
+    return clipped
 
 
 def _exp(x: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import polars as pl
 from veilset import limits
 from veilset.data.names import listed
 from veilset.data.text import as_whole_numbers
-from veilset.release.evaluate import Evaluator, positions
+from veilset.release.evaluate import Evaluator
 from veilset.release.formula import Bins, Column, Frozen, Lookup, walk
 from veilset.release.recipe import Recipe
 
@@ -32,7 +32,7 @@ class Profile(Frozen):
 
 def _count(cells: Bins | Lookup, name: str, typed: pl.DataFrame) -> np.ndarray:
     if isinstance(cells, Lookup):
-        return np.bincount(positions(cells, typed), minlength=len(cells.table) + 2)
+        return np.bincount(Evaluator(typed).look_up(cells, np.arange(size := len(cells.table) + 2)), minlength=size)
     index = np.where(typed[name].is_null(), len(cells.values), Evaluator(typed)(cells))
     return np.bincount(index.astype(int), minlength=len(cells.values) + 1)
 
@@ -77,7 +77,9 @@ class Watch:
         for name, column in self.profile.columns.items():
             self.counts[name] += _count(column.cells, name, sample)
         for name, lookup in self.lookups.items():
-            self.unseen[name] += int((~typed[name].is_in([key for key, _ in lookup.table])).sum())
+            known = dict(lookup.table)
+            counts = typed[name].drop_nulls().rename("key").value_counts().iter_rows()
+            self.unseen[name] += sum(count for key, count in counts if key not in known)
 
     def notices(self) -> list[str]:
         found = []

@@ -7,8 +7,7 @@ from typing import Any
 import polars as pl
 
 from veilset.data.kinds import Reader
-from veilset.data.names import find_columns
-from veilset.data.tables import Data, as_path, open_table
+from veilset.data.tables import Data, as_path, open_table, read_ahead
 from veilset.data.text import as_whole_numbers
 from veilset.data.write import check_format, write_table
 from veilset.errors import InputError, refuse
@@ -65,26 +64,29 @@ def deliver(batches: Iterator[pl.DataFrame], run: Run, data: Data, out: PathLike
     return frame
 
 
-def _table_batches(run: Run, data: Data, options: ReadOptions, progress: Progress) -> Iterator[pl.DataFrame]:
+def _read(run: Run, data: Data, options: ReadOptions) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    """Each batch as it was given, and typed."""
     recipe = run.recipe
-    table = open_table(data, recipe.needs, options, only_expected=True)
-    find_columns(recipe.needs, table.columns)
-    reader, watch = Reader(options, dict(run.profile.spellings)), Watch(run.profile, recipe)
+    reader = Reader(options, dict(run.profile.spellings))
     whole = None  # ids that come as text, but were numbers at fit and still are, stay numbers for joins
-    for batch in progress.track(table.batches, "Applying"):
-        if not reader.rows_before:
-            reader.glance(batch)
+    for batch in open_table(data, recipe.needs, options, only_expected=True).batches:
         frame = recipe.select(batch)
         ids = {name: as_whole_numbers(frame[name]) for name in run.profile.whole_ids if frame[name].dtype == pl.String}
-        whole = [name for name in ids if ids[name] is not None] if whole is None else whole
+        if whole is None:
+            whole = [name for name in ids if ids[name] is not None]
+            reader.glance(batch)
         refuse(
             f"Column '{name}' turns from whole numbers to text after row {reader.rows_before:,}. Write all ids one way."
             for name in whole
             if ids[name] is None
         )
-        frame = frame.with_columns(ids[name] for name in whole)
-        typed = reader.read(frame, recipe.inputs)
+        yield frame.with_columns(ids[name] for name in whole), reader.read(frame, recipe.inputs)
+
+
+def _table_batches(run: Run, data: Data, options: ReadOptions, progress: Progress) -> Iterator[pl.DataFrame]:
+    watch = Watch(run.profile, run.recipe)
+    for frame, typed in progress.track(read_ahead(_read(run, data, options)), "Applying"):
         watch.see(typed)
-        yield recipe.release(frame, typed)
+        yield run.recipe.release(frame, typed)
     for notice in watch.notices():
         progress.notice(notice)
