@@ -39,6 +39,8 @@ def planted(kind, rows=ROWS):
         ]
     elif kind == "digits beyond a float":
         columns["a"] = rng.integers(2**55, 2**60, rows) // 2 * 2 + s
+    elif kind == "dates as text":
+        columns["a"] = (np.datetime64("2020-01-01") + rng.integers(3000, size=rows) + 1200 * s).astype(str)
     elif kind == "faint direction":
         columns |= {"a": noise, "b": noise + 1e-5 * (s + 0.3 * rng.normal(size=rows))}
     else:
@@ -58,6 +60,7 @@ def planted(kind, rows=ROWS):
         "letter case",
         "free text",
         "digits beyond a float",
+        "dates as text",
         "faint direction",
     ],
 )

@@ -64,20 +64,29 @@ def test_codes_that_are_not_this_releases_are_refused(image_run, tmp_path):
 def test_several_labels_with_the_payload_set_by_hand():
     frame = generated.shapes(700, size=16)
     light = [np.asarray(Image.open(io.BytesIO(content)))[:2].mean() for content in frame["image"]]
-    frame = frame.with_columns(light=pl.Series(light), side=pl.int_range(700) % 2, number=pl.int_range(700))
+    frame = frame.with_columns(
+        light=pl.Series(light),
+        side=pl.int_range(700) % 2,
+        number=pl.int_range(700),
+        batch=(pl.int_range(700) % 3).cast(str),
+    )
     options = veilset.ImageOptions(encoder="small", coefficients=5, bits=3, epochs=25)
     run = veilset.fit(
         frame,
         target=["shape", "light"],
         sensitive=["colour", "side"],
         id="number",
+        keep="batch",
         max_attack_auc=0.9,
         effort="quick",
         images=options,
     )
     codes = veilset.apply(run, frame, force=True)
     predicted = veilset.predict(run, codes)
-    assert (codes.columns, run.obfuscator.spec.payload_bytes) == (["number", *(f"code_{i}" for i in range(5))], 2)
+    assert (codes.columns, run.obfuscator.spec.payload_bytes) == (
+        ["number", *(f"code_{i}" for i in range(5)), "batch"],
+        2,
+    )
     assert (predicted["shape"] == frame["shape"]).mean() > 0.85
     assert (predicted["light"] - frame["light"]).abs().mean() < frame["light"].std() / 2
     assert list(run.audit.sensitive) == ["colour", "side"]

@@ -3,14 +3,11 @@
 import hashlib
 from pathlib import Path
 
-import polars as pl
-
 from veilset.audit.leakage import Extras, audit_release
 from veilset.audit.proxies import proxies
 from veilset.audit.record import Audit
 from veilset.data import splits
-from veilset.data.kinds import Reader, is_flat
-from veilset.data.names import listed
+from veilset.data.names import find_columns, listed
 from veilset.data.roles import Names, Roles, as_names
 from veilset.data.tables import Data, read_table
 from veilset.errors import InputError
@@ -19,7 +16,7 @@ from veilset.progress import NO_BARS, Notices, Progress
 from veilset.release import store
 from veilset.report.page import audit_page
 from veilset.settings import DEFAULT_READING, ReadOptions, Settings
-from veilset.workflows.questions import Labelled, kinds_of, persons, warn_of_surroundings
+from veilset.workflows.questions import Labelled, as_attackers_see_it, persons, warn_of_surroundings
 from veilset.workflows.run import PathLike
 
 SHARES = (0.45, 0.15)
@@ -49,10 +46,11 @@ def audit_table(
     roles = Roles(as_names(target), as_names(sensitive), as_names(id), (), as_names(ignore), as_names(group))
     frame = read_table(data, roles.named, reading)
     roles, notices = roles.resolve(frame.columns), Notices(progress)
+    find_columns(reading.categories, frame.columns)
     names = sorted(name for name in frame.columns if name not in roles.named)
     if not names:
         raise InputError("No column is left to audit. Give a table that holds the released columns beside the labels.")
-    released = _as_attackers_see_it(frame, names, reading)
+    released = as_attackers_see_it(frame[names], reading)
 
     copy_of = splits.copies(released, released=True)
     split = splits.split_rows(splits.people(copy_of, persons(frame, roles)), SHARES, seed)
@@ -72,24 +70,3 @@ def audit_table(
             (folder / store.AUDIT).write_text(audit.model_dump_json(indent=1), encoding="utf-8")
             (folder / store.REPORT).write_text(audit_page(audit.model_dump()), encoding="utf-8")
     return audit
-
-
-def _as_attackers_see_it(frame: pl.DataFrame, names: list[str], options: ReadOptions) -> pl.DataFrame:
-    """Text is read as numbers, dates and categories. Where reading merges spellings, they are attacked as well."""
-    if nested := [name for name in names if not is_flat(frame[name])]:
-        raise InputError(f"Columns {listed(nested)} hold lists, records or bytes. Flatten them into plain columns.")
-    texts = [name for name in names if frame[name].dtype in (pl.String, pl.Categorical, pl.Enum)]
-    typed = Reader(options).read(frame, kinds_of(frame, texts, options))
-    columns = [typed[name] if name in texts else frame[name] for name in names]
-    for name in texts:
-        written = frame[name].cast(pl.String)
-        if written.n_unique() > typed[name].n_unique():
-            columns.append(written.alias(f"{name} (as spelled)"))
-        elif typed[name].dtype.is_float():  # 1.50 beside 1.7 tells more than the numbers do
-            padding = written.str.extract(r"[.,]\d*?(0+)$").str.len_chars().fill_null(0) * (typed[name] % 1 != 0)
-            if (
-                padding.max()
-                and written.str.extract(r"[.,](\d*)$").str.len_chars().n_unique() > 1 + written.has_nulls()
-            ):
-                columns.append(written.str.extract(r"[.,](\d*)$").str.len_chars().alias(f"{name} (decimals written)"))
-    return pl.DataFrame(columns)

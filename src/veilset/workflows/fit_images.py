@@ -130,7 +130,7 @@ def _audit_leakage(
             _renderer(obfuscator, codes), question.sensitive, split, trainer, images
         )
     raw = {label.name: outcome.estimate for label, outcome in zip(question.sensitive, attacked, strict=True)}
-    released = code_frame(obfuscator.spec, codes).hstack([data.labels[name] for name in data.roles.keep])
+    released = code_frame(obfuscator.spec, codes).hstack(data.kept)
     audit = audit_release(released, question, Extras(raw, further), trainer.progress)
 
     for after, one in zip(audit.utility.values(), before, strict=True):

@@ -46,7 +46,7 @@ def _choose_payload(
         sensitive=[s.take(rows) for s in seen.sensitive],
     )
     logits = trainer.predict(sender.encoder, data.images, data.seen_rows[rows])
-    kept = [data.labels[name][data.seen_rows[rows]] for name in data.roles.keep]
+    kept = [column[data.seen_rows[rows]] for column in data.kept]
     options = [
         (count, bits)
         for count, bits in product(plan.counts, plan.bits)

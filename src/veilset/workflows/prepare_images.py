@@ -16,7 +16,7 @@ from veilset.data.roles import Roles
 from veilset.networks.training import as_images
 from veilset.progress import Progress
 from veilset.settings import ReadOptions, Settings
-from veilset.workflows.questions import Labelled, persons
+from veilset.workflows.questions import Labelled, as_attackers_see_it, persons
 
 # An encoder gains more from rows than a scorecard does, so large sets give more of theirs to fitting.
 SHARES, SHARES_OF_MANY, MANY = (0.55, 0.15), (0.72, 0.10), 15_000
@@ -26,6 +26,7 @@ SHARES, SHARES_OF_MANY, MANY = (0.55, 0.15), (0.72, 0.10), 15_000
 class PreparedImages:
     pixels: PixelFile
     labels: pl.DataFrame
+    kept: list[pl.Series]  # the --keep columns, as attackers see them
     roles: Roles
     question: Question
     seen_rows: np.ndarray  # the rows that a learner may see, and the question on them alone
@@ -59,9 +60,11 @@ def prepare_images(
     split = splits.split_rows(splits.people(copy_of, persons(labels, roles)), shares, settings.seed)
     rows, within = split.before_audit()
     content = hashlib.sha256(b"".join(digests[row] for row in split.fit)).digest()
+    kept = as_attackers_see_it(labels[list(roles.keep)], reading).get_columns() if roles.keep else []
     return PreparedImages(
         pixels,
         labels,
+        kept,
         roles,
         labelled.question(split, settings),
         rows,

@@ -1,6 +1,6 @@
 """From labelled rows to the questions that learners and the audit answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -11,10 +11,10 @@ from veilset.audit.proxies import proxies
 from veilset.audit.views import Views
 from veilset.data.kinds import Kind, Reader, infer_kind, is_flat
 from veilset.data.labels import problems_with, read_label
-from veilset.data.names import find_columns
+from veilset.data.names import find_columns, listed, plain
 from veilset.data.roles import Roles
 from veilset.data.splits import Split
-from veilset.errors import refuse
+from veilset.errors import InputError, refuse
 from veilset.progress import Progress
 from veilset.settings import ReadOptions, Settings
 
@@ -61,6 +61,25 @@ class Labelled:
             if (label.take(split.fit).counts() > 0).sum() < 2 or not label.known[split.validation].any()
         )
         return Question(targets, sensitive, split, settings.max_attack_auc, settings.seed)
+
+
+def as_attackers_see_it(released: pl.DataFrame, options: ReadOptions) -> pl.DataFrame:
+    """Text is read as numbers, dates and categories. Where reading loses a spelling, that is attacked as well."""
+    if nested := [column.name for column in released if not is_flat(column)]:
+        raise InputError(f"Columns {listed(nested)} hold lists, records or bytes. Flatten them into plain columns.")
+    texts = [column.name for column in released if column.dtype in (pl.String, pl.Categorical, pl.Enum)]
+    forced = tuple(name for name in texts if plain(name) in map(plain, options.categories))
+    typed = Reader(options).read(released, kinds_of(released, texts, replace(options, categories=forced)))
+    columns = [typed[column.name] if column.name in texts else column for column in released]
+    for name in texts:
+        written = released[name].cast(pl.String)
+        if written.n_unique() > typed[name].n_unique():
+            columns.append(written.alias(f"{name} (as spelled)"))
+        elif typed[name].dtype.is_float() and written.str.contains(r"[.,]\d+0$").any():
+            decimals = written.str.extract(r"[.,](\d*)$").str.len_chars()  # 1.50 beside 1.7 tells more than the numbers
+            if decimals.drop_nulls().n_unique() > 1:
+                columns.append(decimals.alias(f"{name} (decimals written)"))
+    return pl.DataFrame(columns)
 
 
 def persons(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
