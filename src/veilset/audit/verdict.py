@@ -33,10 +33,11 @@ def decide(name: str, outcome: Outcome, limit: float) -> tuple[Verdict, str, int
     if high <= limit and is_measured:
         return "PASS", f"{found}, within the limit of {limit:g}", None
 
-    # Intervals narrow with the square root of the rows.
-    strongest = max(outcome.attackers, key=lambda attacker: attacker.interval[1])
-    centre = max(strongest.auc, 0.5)
-    growth = ((strongest.interval[1] - strongest.interval[0]) / 2 / max(abs(limit - centre), 0.002)) ** 2
+    # Intervals narrow with the square root of the rows. A high score on few rows may be luck, so the distance to the
+    # limit counts for no more than a coin toss's.
+    strongest = max(attacker.auc for attacker in outcome.attackers)
+    widest = max(attacker.interval[1] - attacker.interval[0] for attacker in outcome.attackers)
+    growth = (widest / 2 / max(min(abs(limit - strongest), limit - 0.5), 0.002)) ** 2
     growth = max(growth * 1.3, 1.3, limits.FEWEST_MEASURED / max(sizes[-2], 1))
     needed = int(float(f"{math.ceil(max(rows, limits.FEWEST_MEASURED) * growth):.2g}"))
     why = f"which leaves the limit of {limit:g} open" if is_measured else "but its groups are too small to measure"
