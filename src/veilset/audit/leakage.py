@@ -32,6 +32,13 @@ class Question:
     limit: float
     seed: int
 
+    def sample(self, fitting: int, validation: int | None = None) -> tuple[np.ndarray, "Question"]:
+        """At most this many fitting and validation rows, and the question on them alone."""
+        first = replace(self.split, fit=self.split.fit[:fitting], validation=self.split.validation[:validation])
+        rows, split = first.before_audit()
+        targets, sensitive = ([label.take(rows) for label in labels] for labels in (self.targets, self.sensitive))
+        return rows, replace(self, targets=targets, sensitive=sensitive, split=split)
+
     def target_frame(self) -> pl.DataFrame:
         columns = (
             pl.Series(label.values, nan_to_null=True) if label.values is not None else pl.Series(label.codes).cast(str)

@@ -1,6 +1,5 @@
 """Train an encoder, choose its payload on validation rows, and freeze both models."""
 
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -9,7 +8,6 @@ import polars as pl
 import torch
 
 from veilset.audit.trial import try_out
-from veilset.data.splits import Split
 from veilset.errors import InputError
 from veilset.images import freeze
 from veilset.images.adversarial import COLLAPSED, Job
@@ -36,15 +34,7 @@ def _choose_payload(
 ) -> tuple[int, int, torch.Tensor]:
     """The count of coefficients, their bits, and the codes of the validation images."""
     seen = data.seen
-    rows, split = Split(
-        seen.split.fit[:TAUGHT_ROWS], seen.split.validation, seen.split.audit, seen.split.person
-    ).before_audit()
-    question = replace(
-        seen,
-        split=split,
-        targets=[t.take(rows) for t in seen.targets],
-        sensitive=[s.take(rows) for s in seen.sensitive],
-    )
+    rows, question = seen.sample(TAUGHT_ROWS)
     logits = trainer.predict(sender.encoder, data.images, data.seen_rows[rows])
     kept = [column[data.seen_rows[rows]] for column in data.kept]
     options = [
@@ -72,7 +62,7 @@ def _choose_payload(
             f"{max(aucs.max() for aucs in best.group_aucs):.3f} for its most exposed group."
         )
     count, bits = options[choice.index]
-    return count, bits, levels(logits[split.validation, :count], bits)
+    return count, bits, levels(logits[question.split.validation, :count], bits)
 
 
 def frozen_files(

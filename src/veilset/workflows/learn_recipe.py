@@ -51,13 +51,7 @@ def fitting_rows(table: PreparedTable, settings: Settings) -> learn.Rows:
 
 def sampled(seen: Seen, fitting: int) -> Seen:
     """Candidates are tried on a sample where rows are many."""
-    question = seen.question
-    split = replace(
-        question.split, fit=question.split.fit[:fitting], validation=question.split.validation[:MOST_VALIDATION_ROWS]
-    )
-    rows, within = split.before_audit()
-    targets, sensitive = ([label.take(rows) for label in labels] for labels in (question.targets, question.sensitive))
-    smaller = replace(question, targets=targets, sensitive=sensitive, split=within)
+    rows, smaller = seen.question.sample(fitting, MOST_VALIDATION_ROWS)
     return Seen(seen.frame[rows], seen.typed[rows], smaller, seen.audit_rows)
 
 
