@@ -1,6 +1,6 @@
 """The columns release: its findings, what it keeps for questions that it was never told of, and the README's picture.
 
-    python benchmarks/columns.py DATA --runs FOLDER [--picture docs/finding.png]
+    python benchmarks/columns.py DATA --runs FOLDER [--picture docs/pictures/finding.png]
 
 veilset gets 70% of the rows, and all rows are released. A run that is already in FOLDER is not fitted again.
 """

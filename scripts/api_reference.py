@@ -1,4 +1,4 @@
-"""Writes docs/api.md from the signatures and docstrings of veilset's public names.
+"""Writes docs/reference/api.md from the signatures and docstrings of veilset's public names.
 
 A docstring is a summary, then any of `Args:` (a line `name, name: text` each), `Returns:` and `Example:`.
 """
@@ -11,7 +11,7 @@ from textwrap import dedent
 
 import veilset
 
-PAGE = Path(__file__).parents[1] / "docs" / "api.md"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "api.md"
 LINE = 100  # a longer signature gets a line for each argument
 
 OPENING = """# Python API

@@ -1,4 +1,4 @@
-"""Limits on input. Past one of them comes a quick refusal; docs/files.md lists them."""
+"""Limits on input. Past one of them comes a quick refusal; docs/reference/files.md lists them."""
 
 COLUMNS = 5_000
 FORMULA_DEPTH = 32

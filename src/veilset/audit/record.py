@@ -228,7 +228,7 @@ class Provenance(BaseModel):
 
 
 class Audit(BaseModel):
-    """What an audit found: the content of audit.json. docs/audit.md explains the fields."""
+    """What an audit found: the content of audit.json. docs/methods/audit.md explains the fields."""
 
     rules: int = 1  # the version of the audit's rules; records of format 1 do not name it
     verdict: Verdict = "INCONCLUSIVE"
