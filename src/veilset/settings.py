@@ -52,8 +52,6 @@ class Settings:
         else:
             problems += _between("--margin", self.margin, 0, round(self.max_attack_auc - 0.5, 6))
         problems += _between("--max-exposure", self.max_exposure, 1, 10**9)
-        if self.use_sensitive and self.method != "paper":
-            problems.append("--use-sensitive belongs to the paper's method. Add --method paper, or leave it out.")
         refuse(problems)
 
     @property

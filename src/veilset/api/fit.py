@@ -51,6 +51,8 @@ def fit(
     ignore: Names = None,
     group: Names = None,
     weight: str | None = None,
+    stratum: str | None = None,
+    cluster: str | None = None,
     shuffle: bool = False,
     pseudonyms: bool = False,
     extend: Run | PathLike | None = None,
@@ -67,10 +69,10 @@ def fit(
         sensitive: The columns that must stay private.
         target: The columns that must stay predictable. Without any, the release serves questions that nobody named.
         out: The run folder to write.
-        release: "score", "columns" or "vector". By default it follows from the data and the targets.
+        release: "score", "features", "columns" or "vector". By default it follows from the data and the targets.
         labels: A second table that holds the columns with a role. It is joined on `id`, or else by position.
         known: Columns that the recipient already has. They are no inputs; what the release adds to them is judged.
-        quasi: Columns that a recipient could look up. The report says who could be recognised by them.
+        quasi: Columns that a recipient could look up. They count as known, and the report says who they single out.
         analysis: Regressions such as "y ~ a + b", which the report shows before and after.
         max_attack_auc: The most leakage that you accept, by default 0.60. 0.5 is a coin toss.
         max_exposure: The most that the odds may move for anyone, by default 10 up to a limit of 0.60.
@@ -83,11 +85,12 @@ def fit(
         ignore: Columns that are left out.
         group: Columns that name each row's person.
         weight: A survey's sampling weight. It is altered only where it gives the attribute away; with `keep`, never.
+        stratum, cluster: A survey's design. The release keeps the design-based standard errors.
         shuffle: Have `apply` write the rows in an order that tells nothing.
         pseudonyms: Have `apply` write a keyed hash in the place of each id.
         extend: The run of a table that was already sent. Its columns keep their cells, and new ones are added.
             Its roles and flags hold too, and its limits where none are given here.
-        use_sensitive: With the paper's method, let formulas read the sensitive columns.
+        use_sensitive: With the paper's method or with features, let formulas read the sensitive columns.
         overwrite: Replace an earlier run in `out`.
         images: Settings for images.
         reading: Answers for an ambiguous file.
@@ -103,7 +106,8 @@ def fit(
         assert run.audit.sensitive["sex"].attack_auc < 0.7
     """
     require_torch("Fitting")
-    roles, notices = Roles.of(target, sensitive, id, keep, ignore, group, known, weight, quasi), Notices(progress)
+    roles = Roles.of(target, sensitive, id, keep, ignore, group, known, weight, quasi, stratum, cluster)
+    notices = Notices(progress)
     if sent := None if extend is None else as_run(extend):
         extension.check(sent, release, data, reading)
         roles, release = extension.roles_with(sent, roles), sent.method.flag
@@ -111,6 +115,8 @@ def fit(
         shuffle, pseudonyms = shuffle or sent.contract.shuffle, pseudonyms or sent.contract.pseudonyms
     limit, max_exposure = limits_of(sent, max_attack_auc, max_exposure)
     settings = Settings(limit, effort, method, seed, use_sensitive, margin, max_exposure, images, as_names(analysis))
+    if use_sensitive and method != "paper" and release != "features":
+        raise InputError("--use-sensitive needs --method paper or --release features. Add one, or leave it out.")
     if out is not None:
         check_folder_is_free(Path(out), overwrite=overwrite, marker=run_folder.MANIFEST)
     owners_secret()  # a problem with it shows before any training

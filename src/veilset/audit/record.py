@@ -13,7 +13,7 @@ Interval = tuple[float, float]
 Reason = Literal[
     "attack", "group", "exposure", "order", "id",  # these can fail a release; the others only withhold a PASS
     "interval", "small groups", "projection", "few rows", "shuffled labels", "planted leak", "certificate",
-    "encoded text", "fitted rows", "useless", "findings",
+    "encoded text", "fitted rows", "useless", "findings", "bound",
 ]  # fmt: skip
 
 RULES = 3
@@ -101,6 +101,17 @@ class SideInformation(BaseModel):
         return Attack(**self.added.model_dump(), groups=self.groups, exposure=self.exposure)
 
 
+class Bound(BaseModel):
+    """The most that any attacker reaches on a file with stand-ins. docs/methods/stand-ins.md proves it."""
+
+    view: Literal["release", "known"]  # "known" bounds what the file adds to the columns that a recipient knows
+    auc: float
+    without_stand_ins: float  # U: the audit's upper bound where everybody keeps their row
+    shared: float  # U₀: the same for what a stand-in shares with its person, the kept cells and the number of rows
+    distinguishable: float  # c: from 0, where stand-ins look like all other rows, to 1, where they can be picked out
+    is_of_raw_table: bool = False  # whether U is the bound of the unaltered table
+
+
 class Leakage(BaseModel):
     """Of one sensitive column."""
 
@@ -123,6 +134,7 @@ class Leakage(BaseModel):
     exposure: Exposure | None = None
     projection: Projection | None = None
     known: SideInformation | None = None
+    bounds: list[Bound] = []  # with stand-ins, these are the ground of a PASS, and the attacks only a control
     unconfirmed: list[str] = []  # groups whose own interval reaches over the limit
     attackers: list[AttackerResult]
     groups: list[GroupResult]
@@ -252,6 +264,7 @@ class Audit(BaseModel):
     not_covered: list[str] = []
     is_fitted: bool = True  # false for a release that `audit` was given
     on_fitted_rows: bool = False  # with --run: they can show a leak, but not that there is none
+    stand_ins: float = 0  # the share of people whose rows are made up
     candidates: int = 1  # on the list of a fit
     tested: list[Tested] = []  # of those, in order
     partly_read: list[str] = []  # columns of free text

@@ -47,6 +47,15 @@ def _doubts(leak: Leakage, limit: float) -> Iterator[Cause]:
 
 
 def of_leakage(leak: Leakage, limit: float) -> list[Cause]:
+    """With stand-ins, a proven bound grants the PASS. Attacks on the file can then only withdraw it, by a FAIL."""
+    causes = _of_attacks(leak, limit)
+    if not leak.bounds:
+        return causes
+    unproven = [Cause(reason="bound", view=bound.view) for bound in leak.bounds if bound.auc > limit]
+    return [cause for cause in causes if cause.verdict == "FAIL"] + unproven
+
+
+def _of_attacks(leak: Leakage, limit: float) -> list[Cause]:
     causes = of_attack(leak.attack, limit) or list(_doubts(leak, limit))
     others: dict[Literal["copies", "known"], Attack | None] = {
         "copies": leak.as_copies,

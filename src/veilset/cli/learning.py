@@ -57,6 +57,8 @@ def fit(
     ignore: o.Ignore = None,
     group: o.Group = None,
     weight: o.Weight = None,
+    stratum: o.Stratum = None,
+    cluster: o.Cluster = None,
     labels: o.Labels = None,
     release: o.Release = None,
     max_attack_auc: o.Limit = None,

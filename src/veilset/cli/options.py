@@ -60,11 +60,13 @@ Group = Annotated[Columns, _column(COLUMNS, "Says which rows are one person's or
 Weight = Annotated[
     str | None, flag(COLUMNS, "A survey's sampling weight. Altered only where it leaks, and never with --keep.", "COL")
 ]
+Stratum = Annotated[str | None, flag(COLUMNS, "A survey's strata. Its standard errors are kept.", "COL")]
+Cluster = Annotated[str | None, flag(COLUMNS, "A survey's primary sampling units, within the strata.", "COL")]
 Labels = Annotated[
     Path | None, flag(COLUMNS, "A second table that holds the columns above. Joined on --id, or by position.", "FILE")
 ]
 Known = Annotated[Columns, _column(RECIPIENT, "They have it already: judge what the release adds.")]
-Quasi = Annotated[Columns, _column(RECIPIENT, "They could look it up: count who can be recognised.")]
+Quasi = Annotated[Columns, _column(RECIPIENT, "They could look it up: it is released, and counts as known.")]
 
 Limit = Annotated[
     float | None,

@@ -15,6 +15,8 @@ from veilset.errors import refuse
 Names: TypeAlias = str | Iterable[str] | None
 
 CONSTANT = "constant or empty"
+SINGLE = ("weight", "stratum", "cluster")
+GO_WITH_ANY = ("quasi", "stratum", "cluster")
 MAY_ALSO_BE = {
     "group": ("id", "keep", "ignore"),
     "known": ("target", "id", "keep", "group"),
@@ -39,6 +41,8 @@ class Roles:
     known: tuple[str, ...] = ()
     weight: tuple[str, ...] = ()  # one at most
     quasi: tuple[str, ...] = ()  # it changes nothing about a column, so it goes with any other role
+    stratum: tuple[str, ...] = ()  # of a survey's design. Like `quasi`, this and the next go with any other role
+    cluster: tuple[str, ...] = ()
 
     @staticmethod
     def of(*names: Names) -> "Roles":
@@ -59,12 +63,12 @@ class Roles:
 
     def resolve(self, columns: Sequence[str]) -> "Roles":
         """The same roles under the table's own spelling of each name."""
-        found = find_columns(as_names(self.named + self.quasi), columns)
+        found = find_columns(as_names(self.named + self.quasi + self.stratum + self.cluster), columns)
         roles = {role.name: as_names(found[name] for name in getattr(self, role.name)) for role in fields(self)}
         problems = [] if self.sensitive else ["Name the attribute that must stay private with --sensitive."]
-        problems += ["--weight takes one column."] * (len(self.weight) > 1)
+        problems += [f"--{role} takes one column." for role in SINGLE if len(roles[role]) > 1]
         for one, other in combinations(roles, 2):
-            if other != "quasi" and one not in MAY_ALSO_BE.get(other, ()):
+            if other not in GO_WITH_ANY and one not in MAY_ALSO_BE.get(other, ()):
                 problems += [
                     f"Column '{name}' is given as both --{one} and --{other}. It can be only one of them."
                     for name in roles[one]
