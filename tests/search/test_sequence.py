@@ -13,7 +13,7 @@ from veilset.methods.score.release.recipe import Recipe
 from veilset.progress import NO_BARS
 from veilset.search.limit import Limit
 from veilset.search.protocol import Candidate, Path
-from veilset.search.sequence import AIMS, FINE_AIMS, sequence
+from veilset.search.sequence import for_each_limit, likely, sequence
 from veilset.settings import Settings
 from veilset.trial import Trial
 
@@ -39,36 +39,54 @@ def test_the_excess_is_in_errors_of_the_difference_between_trial_and_audit():
     assert LIMIT.excess(replace(trial(0.5), exposure=30)) > 2
 
 
-@pytest.mark.parametrize("most_trials", [None, 4])
-def test_the_candidates_stand_at_the_aims_safest_first(most_trials):
-    found, tried = listed(0.5 + 0.25 * np.linspace(0, 1, 60) ** 2, most_trials=most_trials)
-    assert [LIMIT.excess(trial(auc)) for auc in found] == pytest.approx(AIMS if most_trials else FINE_AIMS, abs=0.6)
-    assert len(tried) == len(set(tried)) <= (most_trials or 20)
+@pytest.mark.parametrize("most_trials", [None, 5])
+def test_the_list_leads_from_a_safe_candidate_to_those_on_both_sides_of_the_edge(most_trials):
+    aucs, tried = listed(0.5 + 0.25 * np.linspace(0, 1, 60) ** 2, most_trials=most_trials)
+    assert aucs == sorted(set(aucs))
+    assert aucs[0] < 0.54
+    assert any(0.56 < auc < 0.575 for auc in aucs)
+    assert 0.568 < aucs[-1] < 0.6
+    assert len(tried) == len(set(tried)) <= (most_trials or 12)
 
 
 def test_where_nothing_is_safe_the_safest_stands_and_where_all_is_the_most_useful():
-    assert listed(np.linspace(0.65, 0.9, 20), most_trials=3)[0] == [0.65]
-    assert listed(np.linspace(0.5, 0.52, 20), most_trials=3)[0][-1] == 0.52
-    assert listed(np.linspace(0.5, 0.9, 20), replace(LIMIT, settings=Settings(1.0)))[0] == [0.9]
+    assert listed(np.linspace(0.65, 0.9, 20), most_trials=3)[0][0] == 0.65
+    assert listed(np.linspace(0.5, 0.52, 20), most_trials=4)[0][-1] == 0.52
+    assert listed(np.linspace(0.5, 0.9, 20), replace(LIMIT, settings=Settings(1.0)))[0][-1] == 0.9
 
 
-def test_a_path_whose_trials_are_all_over_the_safest_aim_starts_between_them_and_its_safe_end():
-    found, tried = listed(np.linspace(0.4, 0.72, 60), most_trials=2, start=59)
-    assert 0.4 < found[0] < min(tried)
-    assert LIMIT.excess(trial(found[0])) <= AIMS[0] + 0.4
-
-
-def test_one_trial_that_chance_has_spoilt_leaves_the_other_in_the_list():
-    aucs = np.linspace(0.5, 0.607, 21)
-    aucs[7] = 0.7
-    found, tried = listed(aucs, most_trials=2, start=15)
-    assert tried == [aucs[15], 0.7]
-    assert found[:2] == [0.5, aucs[15]]
+def test_a_path_whose_trials_are_none_of_them_sure_falls_back_on_a_safer_candidate_than_any():
+    aucs, tried = listed(np.linspace(0.5, 0.6, 21), most_trials=2, start=12)
+    assert 0.5 < aucs[0] < 0.54 < min(tried)
 
 
 def test_trials_that_all_look_doubtful_are_left_to_the_audit():
-    found, tried = listed(np.linspace(0.6, 0.599, 21), most_trials=3)
-    assert found == [0.6, *sorted(tried, reverse=True)]
+    aucs, tried = listed(np.linspace(0.6, 0.599, 21), most_trials=2)
+    assert aucs == [0.6, *sorted(tried, reverse=True)]
+
+
+@pytest.mark.parametrize("most_trials", [None, 1, 2, 3])
+def test_whatever_the_trials_show_a_list_has_two_to_five_candidates_in_the_order_of_the_path(most_trials):
+    rng = np.random.default_rng(0)
+    for length in rng.integers(2, 12, 200):
+        aucs = list(rng.uniform(*np.sort(rng.uniform(0.45, 0.7, 2)), length))
+        start = rng.choice([None, 0, length - 1])
+        places = [aucs.index(auc) for auc in listed(aucs, most_trials=most_trials, start=start)[0]]
+        assert 2 <= len(places) <= 5
+        assert places == sorted(set(places))
+
+
+def test_a_path_of_one_candidate_is_not_tried():
+    assert listed([0.7]) == ([0.7], [])
+
+
+def test_each_limit_gets_its_likely_candidate_unless_the_learner_aimed_one_at_it():
+    candidates = [Candidate(lambda auc=auc: auc, lambda auc=auc: trial(auc)) for auc in (0.55, 0.75)]
+    limits = [LIMIT, replace(LIMIT, settings=Settings(0.7))]
+    sought, aimed = (for_each_limit(Path(candidates, one_for_each_limit=x), limits, NO_BARS) for x in (False, True))
+    assert [candidate.release() for candidate in sought] == [0.55, 0.55]
+    assert [candidate.release() for candidate in aimed] == [0.55, 0.75]
+    assert likely(Path(candidates), LIMIT, NO_BARS).tried.attack_aucs == (0.55,)
 
 
 def test_a_margin_picks_one_candidate():

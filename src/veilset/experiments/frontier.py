@@ -18,7 +18,7 @@ from veilset.progress import Notices, Progress
 from veilset.report.page import frontier_page, in_frame
 from veilset.search.limit import Limit
 from veilset.search.protocol import Config
-from veilset.search.sequence import likely
+from veilset.search.sequence import for_each_limit
 from veilset.settings import DEFAULT_EXPERIMENTS
 from veilset.store import run_folder
 from veilset.trial import Trial
@@ -62,7 +62,8 @@ def compare(source: Source, request: Request, progress: Progress) -> Frontier:
         limits = [Limit.of(seen, len(data.split.audit), one) for one in settings]
         path = fitting.learn(seen, Config(first, limits, scratch), evaluate, notices)
         embedded = path.embed(seen)
-        chosen = [(one.release(), one.trial()) for one in (likely(path, limit, notices) for limit in limits)]
+        candidates = for_each_limit(path, limits, notices)
+        chosen = [(candidate.release(), candidate.trial()) for candidate in candidates]
     peers = fitting.peers(seen, first)
 
     def point(name: str, released: pl.DataFrame, tried: Trial | None = None) -> Point:
@@ -73,7 +74,7 @@ def compare(source: Source, request: Request, progress: Progress) -> Frontier:
     releases = []
     for limit, (release, tried) in zip(limits, chosen, strict=True):
         releases.append(point(f"limit {limit.auc:g}", release.transform(embedded)[release.columns], tried))
-        if limit.excess(tried) > 0:
+        if limit.excess(tried) > 0 and not path.one_for_each_limit:
             notices.notice(
                 f"At the limit of {limit.auc:g}, no useful candidate leaves room for the audit's interval. "
                 "The nearest is shown, and may not get a PASS."

@@ -39,9 +39,10 @@ class Path:
     """A learner's candidates in fine steps, from the safest that is still useful to the most useful."""
 
     candidates: Sequence[Candidate]
-    most_trials: int | None = None  # where a trial is dear. The search interpolates between those that it makes
+    most_trials: int | None = None  # where a trial is dear. Without it, bisection runs to its end
     start: int | None = None  # the place to try first, by default the middle
     embed: Callable[[Dataset], Dataset] = lambda data: data  # puts into `typed` what all candidates compute alike
+    one_for_each_limit: bool = False  # the learner aimed a candidate at each of `Config.limits`, so none is sought
 
 
 class Evaluate(Protocol):

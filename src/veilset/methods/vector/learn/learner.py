@@ -64,4 +64,5 @@ def learn(
     for refit in progress.track(sorted({False, config.may_refit}), "Learning the groups"):
         problem(refit)
     places = range(2, round(PLACES * max(distances) / min(distances)) + 1)
+    trials += (len(places) // PLACES).bit_length()  # several limits make a longer path, which takes more halvings
     return Path([Candidate(partial(release, one), partial(trial, one)) for one in places], trials, PLACES * 2 // 3)
