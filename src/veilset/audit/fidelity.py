@@ -32,7 +32,7 @@ class Coefficient(BaseModel):
 
 class Term(BaseModel):
     name: str
-    before: Coefficient
+    before: Coefficient | None  # None where the term separates the outcome perfectly, so that no estimate is finite
     after: Coefficient | None  # None where the release cannot estimate it
 
 
@@ -41,6 +41,7 @@ class Regression(BaseModel):
 
     formula: str
     model: Literal["linear", "logistic"]
+    modelled: str | None = None  # the event whose odds a logistic one models, such as "smokes = yes"
     terms: list[Term]  # without the intercept
 
 

@@ -8,7 +8,7 @@ from tests.support.surveys import survey
 from veilset.data.labels.roles import Roles
 from veilset.methods.columns import peers
 from veilset.methods.columns.fidelity.measure import fidelity
-from veilset.methods.columns.fidelity.regressions import Table
+from veilset.methods.columns.fidelity.tables import Table
 from veilset.settings import Settings
 
 RNG = np.random.default_rng(0)

@@ -7,12 +7,11 @@ import polars as pl
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
-from veilset import limits
 from veilset.audit.fidelity import Analyses
 from veilset.data.dataset import Dataset
-from veilset.data.types.kinds import Reader, kinds_of
-from veilset.data.types.text import OTHER, as_text
-from veilset.methods.columns.fidelity.regressions import Table, Z, named_regression, random_regressions
+from veilset.methods.columns.fidelity.estimates import Z
+from veilset.methods.columns.fidelity.regressions import named_regression, random_regressions
+from veilset.methods.columns.fidelity.tables import Table, TableReader
 
 CLEAR, NULL = 4, 2  # a finding's distance from zero, in standard errors
 MOST_ROWS = 50_000
@@ -21,24 +20,8 @@ MOST_ROWS = 50_000
 def tables(released: pl.DataFrame, data: Dataset) -> tuple[Table, Table]:
     """The original and the release as a researcher reads them, each with the targets. No rare category has a name."""
     rows = np.random.default_rng(0).permutation(released.height)[:MOST_ROWS]
-    kinds = {name: data.kinds[name] for name in released.columns} | kinds_of(
-        data.frame, data.roles.target, data.reading
-    )
-    given = data.frame[rows][list(kinds)]
-    written = [given, given.with_columns(released[rows])]
-    for name, declared in data.dictionary.columns.items():
-        written = [one.with_columns(declared.blanked(one[name])) if name in one else one for one in written]
-    typed = [Reader(data.reading, dict(data.spellings)).read(one, kinds) for one in written]
-    for name in (name for name in kinds if not typed[0][name].dtype.is_float()):
-        cells = pl.DataFrame({"key": typed[0][name], "name": as_text(written[0][name])}).drop_nulls("key")
-        common = cells.group_by("key").agg(pl.col("name").mode().min(), rows=pl.len())
-        common = common.filter(pl.col("rows") >= limits.FEWEST_SHARING)
-        named = pl.col(name).replace_strict(common["key"], common["name"], default=OTHER, return_dtype=pl.String)
-        typed = [one.with_columns(pl.when(pl.col(name).is_not_null()).then(named)) for one in typed]
-    weight = next((name for name in data.roles.weight if name in kinds), None)
-    usual = np.ones(len(rows)) if data.weights is None else data.weights[rows]
-    before, after = (Table(one, one[weight].fill_null(0).to_numpy() if weight else usual) for one in typed)
-    return before, after
+    reader = TableReader.of(data, released.columns)
+    return reader.true.take(rows), reader.read(released).take(rows)
 
 
 def _tell_apart(before: pl.DataFrame, after: pl.DataFrame, rng: np.random.Generator) -> float:

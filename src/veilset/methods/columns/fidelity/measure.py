@@ -13,8 +13,8 @@ from veilset.data.dataset import Dataset
 from veilset.data.types.kinds import Kind
 from veilset.methods.columns.fidelity.analyses import analyses, tables
 from veilset.methods.columns.fidelity.bins import NamedBins, bins_of
-from veilset.methods.columns.fidelity.regressions import Table
 from veilset.methods.columns.fidelity.relations import CrossTables
+from veilset.methods.columns.fidelity.tables import Table
 from veilset.progress import Progress
 from veilset.settings import Settings
 
