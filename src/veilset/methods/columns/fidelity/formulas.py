@@ -43,14 +43,10 @@ class CheckedFormula:
         self.columns: dict[str, str] = {}  # our name for each column that is used
         self.texts: dict[str, str] = {}  # the quoted text behind each of our names
         self._as_written: dict[str, str] = {}  # by rebuilt factor
-        _check_size(text)
+        _check_operators(text)
         parsed = Formula(text)
         if not hasattr(parsed, "lhs"):
             raise InputError("write it like 'y ~ a + b'")
-        if isinstance(parsed.lhs, tuple) or isinstance(parsed.rhs, tuple):
-            raise InputError(
-                "'|' is not supported, so there are no random effects or instruments. Write 'y ~ a + C(b)'"
-            )
         sides = {side: [self._term(term) for term in getattr(parsed, side)] for side in ("lhs", "rhs")}
         self.formula = Formula(**sides)
 
@@ -103,7 +99,10 @@ class CheckedFormula:
             case ast.Call(args=[values, *options]) if ast.unparse(node.func) in FUNCTIONS:
                 _check_degrees(node)
                 arguments = [self._expression(values), *map(self._option, options)]
-                return ast.Call(node.func, arguments, self._keywords(node))
+                keywords = self._keywords(node)
+                if ast.unparse(node.func) == "bs" and all(keyword.arg != "extrapolation" for keyword in keywords):
+                    keywords.append(ast.keyword("extrapolation", self._option(ast.Constant("clip"))))  # and not raise
+                return ast.Call(node.func, arguments, keywords)
         raise InputError(
             f"it may hold only columns, numbers, arithmetic and comparisons, and its functions can be "
             f"{', '.join(FUNCTIONS)}"
@@ -137,12 +136,14 @@ class CheckedFormula:
         raise InputError("beside its column, a function takes only plain numbers, quoted text and lists of them")
 
 
-def _check_size(text: str) -> None:
+def _check_operators(text: str) -> None:
     """The parser multiplies `a * b` and `(a + b) ** 2` out, so their cost is bounded before it starts."""
     if len(text) > MOST_CHARACTERS:
         raise InputError(f"it has more than {MOST_CHARACTERS:,} characters")
     tokens = list(tokenize(text))
     operators = [token.token for token in tokens if token.kind.value == "operator"]
+    if any("|" in operator for operator in operators):
+        raise InputError("'|' is not supported, so there are no random effects or instruments. Write 'y ~ a + C(b)'")
     operands = sum(token.kind.value in ("name", "python") for token in tokens)
     power = 1
     if any("**" in operator or "^" in operator for operator in operators):

@@ -35,7 +35,8 @@ class NamedModel:
 
     def _fit(self, true: Table, design: Design | None) -> None:
         self._checked = CheckedFormula(self.formula, true.cells.columns)
-        complete = true.cells[list(self._checked.columns)].drop_nulls()
+        self.columns = list(self._checked.columns)
+        complete = true.cells[self.columns].drop_nulls()
         self._categories = {cells.name: cells.unique() for cells in complete if not cells.dtype.is_float()}
         if complete.height < limits.FEWEST_ROWS:
             raise InputError(f"fewer than {limits.FEWEST_ROWS} rows have a value in all of its columns")
@@ -72,7 +73,7 @@ class NamedModel:
 
         Blanks are left out first: `center` would spread one over its column, and `job == 'nurse'` would call it false.
         """
-        cells = table.cells[list(self._checked.columns)]
+        cells = table.cells[self.columns]
         usable = [
             column.is_in(self._categories[column.name].implode()).fill_null(False)
             if column.name in self._categories
@@ -90,7 +91,7 @@ class NamedModel:
         both = np.full((table.cells.height, len(self.names) + 1), np.nan)
         try:
             rows, matrices = self._evaluated(self._spec, table)
-        except (FormulaicError, ValueError):  # such as a value beyond a spline's last knot
+        except (FormulaicError, ValueError):  # such as a release without a complete row
             return both[:, :-1], both[:, -1]
         both[rows, :-1] = matrices.rhs.toarray()
         both[rows, -1] = matrices.lhs.toarray()[:, -1]

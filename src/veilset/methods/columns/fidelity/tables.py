@@ -59,7 +59,7 @@ class TableReader:
         return cls(data.frame, kinds, reader, data.dictionary, next(iter(data.roles.weight), None), data.weights)
 
     def read(self, released: pl.DataFrame) -> Table:
-        """`released` has a row for each true row. A column that it lacks keeps its true cells, and an id is left out."""
+        """`released` has a row for each true row. A column that it lacks keeps its true cells. Ids are left out."""
         written = self._without_missing_codes(released[[name for name in released.columns if name in self._kinds]])
         return self._table(self.true.cells.with_columns(self._named(self._typed(written))))
 
