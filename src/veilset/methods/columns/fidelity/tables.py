@@ -26,10 +26,10 @@ class Table:
 
 
 class TableReader:
-    """Reads the `true` rows once, and then any release of them, row for row and under the same category names.
+    """Reads the `true` rows once, and then any release, under the same category names.
 
-    A category that few rows share is called "(other)" in all of them, so that no figure or term can name it.
-    `weight` names the sampling weight. Where it is not among `kinds`, all tables get the `fixed_weights`.
+    A category that few of the true rows share is called "(other)" in all tables, so that no figure or term can name it.
+    `weight` names the sampling weight, which need not be among the `kinds` of the tables' columns.
     """
 
     def __init__(
@@ -39,29 +39,40 @@ class TableReader:
         reader: Reader,
         dictionary: Dictionary,
         weight: str | None = None,
-        fixed_weights: np.ndarray | None = None,
     ) -> None:
-        self._kinds, self._reader, self._dictionary = kinds, reader, dictionary
-        self._weight = weight if weight in kinds else None
-        self._fixed_weights = np.ones(given.height) if fixed_weights is None else fixed_weights
-        written = self._without_missing_codes(given[list(kinds)])
+        self._kinds, self._reader, self._dictionary, self._weight = kinds, reader, dictionary, weight
+        written = self._written(given)
         typed = self._typed(written)
-        self._names = {
-            keys.name: _common_names(keys, written[keys.name]) for keys in typed if not keys.dtype.is_float()
-        }
-        self.true = self._table(self._named(typed))
+        categories = [keys for keys in typed if not keys.dtype.is_float()]
+        self._names = {keys.name: _common_names(keys, written[keys.name]) for keys in categories}
+        self.true = Table(self._named(typed), self._weights(given))
 
     @classmethod
     def of(cls, data: Dataset, columns: Sequence[str]) -> Self:
         """For all rows of `data`. The tables hold the released `columns`, and the targets."""
         kinds = {name: data.kinds[name] for name in columns} | kinds_of(data.frame, data.roles.target, data.reading)
         reader = Reader(data.reading, dict(data.spellings))
-        return cls(data.frame, kinds, reader, data.dictionary, next(iter(data.roles.weight), None), data.weights)
+        return cls(data.frame, kinds, reader, data.dictionary, next(iter(data.roles.weight), None))
 
     def read(self, released: pl.DataFrame) -> Table:
         """`released` has a row for each true row. A column that it lacks keeps its true cells. Ids are left out."""
-        written = self._without_missing_codes(released[[name for name in released.columns if name in self._kinds]])
-        return self._table(self.true.cells.with_columns(self._named(self._typed(written))))
+        table = self.read_any(released)
+        weights = table.weights if self._weight in released.columns else self.true.weights
+        return Table(self.true.cells.with_columns(table.cells), weights)
+
+    def read_any(self, frame: pl.DataFrame) -> Table:
+        """Any rows, true or released, with those of the columns that they have. Without the weight, all weigh one."""
+        return Table(self._named(self._typed(self._written(frame))), self._weights(frame))
+
+    def _weights(self, frame: pl.DataFrame) -> np.ndarray:
+        if self._weight is None or self._weight not in frame.columns:
+            return np.ones(frame.height)
+        reader = Reader(self._reader.options, dict(self._reader.spellings))
+        weights = reader.read(self._without_missing_codes(frame[[self._weight]]), {self._weight: "number"})
+        return weights.to_series().fill_null(0).to_numpy()
+
+    def _written(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return self._without_missing_codes(frame.select(frame[name] for name in self._kinds if name in frame.columns))
 
     def _without_missing_codes(self, written: pl.DataFrame) -> pl.DataFrame:
         declared = self._dictionary.columns
@@ -79,9 +90,6 @@ class TableReader:
             for name, common in self._names.items()
             if name in typed
         )
-
-    def _table(self, cells: pl.DataFrame) -> Table:
-        return Table(cells, cells[self._weight].fill_null(0).to_numpy() if self._weight else self._fixed_weights)
 
 
 def _common_names(keys: pl.Series, written: pl.Series) -> pl.DataFrame:
