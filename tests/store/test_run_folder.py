@@ -36,7 +36,7 @@ DAMAGE = {
     "recipe.json was edited or cut short": lambda run: edit(run / "recipe.json", lambda text: text[:200]),
     "audit.json was edited": lambda run: edit(run / "audit.json", lambda text: text.replace("0.6", "0.9")),
     "audit.json is the audit of another release": lambda run: shutil.copy(GOLDEN / "format1-images/audit.json", run),
-    "run.json has format 4": lambda run: edit(run / "run.json", lambda _: json.dumps({"format": 4})),
+    "run.json has format 5": lambda run: edit(run / "run.json", lambda _: json.dumps({"format": 5})),
     "run.json is not valid": lambda run: edit(run / "run.json", lambda text: text[:30]),
     "profile.json is missing": lambda run: (run / "profile.json").unlink(),
     "is not a run folder": lambda run: (run / "run.json").unlink(),

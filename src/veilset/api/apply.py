@@ -66,7 +66,9 @@ def apply(
     batches = read_batches(run, data, reading, progress, skip_broken=skip_broken)
     released = checked(intake, batches, progress, force=force, on_drift=on_drift, in_order=not shuffle)
     if contract.pseudonyms:
-        released = (disguise.with_pseudonyms(batch, run.release.columns, run.key) for batch in released)
+        released = (
+            disguise.with_pseudonyms(batch, run.release.columns, run.key, contract.id_format) for batch in released
+        )
     if shuffle:
         released = disguise.shuffled(released, int(run.hash[:8], 16))
     if out is None:  # after a shuffle, the index of a pandas frame would name other rows

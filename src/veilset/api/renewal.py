@@ -61,7 +61,7 @@ def applied(run: Run, source: Source, given: Input, reading: ReadOptions, progre
 
     frame, positions = rows.frame[kept], rows.positions[kept]
     if contract.pseudonyms:
-        frame = with_pseudonyms(frame, set(frame.columns) - set(release.ids), run.key)
+        frame = with_pseudonyms(frame, set(frame.columns) - set(release.ids), run.key, contract.id_format)
     if contract.shuffle:
         positions = np.random.default_rng(0).permutation(positions)
     return Applied(

@@ -113,7 +113,7 @@ class OnWorkers:
         batch = replace(self._batch(rows), positions=repeats, earlier_equals=repeats)
         released = self.release.transform(batch)
         if self.pseudonyms:
-            released = with_pseudonyms(released, self.release.columns, self.pseudonyms)
+            released = with_pseudonyms(released, self.release.columns, self.pseudonyms, self.contract.id_format)
         return released.hstack([pl.Series(unused("place", released.columns), rows["place"])]).to_arrow()
 
     def transform(self, frame: "DataFrame", *, draws_by_row: bool) -> "DataFrame":

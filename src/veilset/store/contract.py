@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from veilset import limits
 from veilset.data.dataset import Batch, Dataset, Expected
+from veilset.data.ids import ID_FORMAT
 from veilset.data.repeats import row_hashes
 from veilset.data.types.kinds import NAMES, Reader, is_flat
 from veilset.data.types.text import as_whole_numbers
@@ -22,6 +23,7 @@ from veilset.store.protocol import Release
 
 class Contract(Frozen):
     format: int = run_folder.FORMAT  # of the run. Before 3, rows draw by their position, and are not conformed
+    id_format: int = 3  # the format whose spelling of ids the pseudonyms follow. --extend keeps that of the sent run
     spellings: dict[str, str] = Field(default_factory=dict)  # decimal marks and date formats of the fitted table
     whole_ids: tuple[str, ...] = ()  # id columns that held only whole numbers
     numbers: tuple[str, ...] = ()  # --number and --missing, as given at fit
@@ -118,6 +120,7 @@ def forms_of(release: Release, rows: Batch, data: Dataset) -> dict[str, Form]:
 def contract_of(release: Release, rows: Batch, data: Dataset, *, gives_back: bool) -> Contract:
     """Still without a profile. `rows` are those of `data`, as the release read them."""
     return Contract(
+        id_format=ID_FORMAT,
         spellings={name: data.spellings[name] for name in release.inputs if name in data.spellings},
         whole_ids=tuple(name for name in data.roles.id if as_whole_numbers(data.frame[name]) is not None),
         numbers=data.reading.numbers,

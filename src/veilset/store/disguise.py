@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from veilset.data.ids import ID_FORMAT, spelled_id
 from veilset.data.repeats import Repeats, row_hashes
 from veilset.data.types.text import as_text, encoded
 from veilset.store.keyed import Key
@@ -14,11 +15,14 @@ from veilset.store.keyed import Key
 PARTS = 16  # of all rows, which are sorted one at a time
 
 
-def with_pseudonyms(rows: pl.DataFrame, released: Collection[str], key: Key) -> pl.DataFrame:
+def with_pseudonyms(
+    rows: pl.DataFrame, released: Collection[str], key: Key, id_format: int = ID_FORMAT
+) -> pl.DataFrame:
     """Every column but the `released` ones is an id. Equal ids get one pseudonym, in whichever column they stand."""
     key, columns = key.apart("pseudonyms"), []
     for column in (column for column in rows if column.name not in released):
-        places, ids = encoded(as_text(column).str.strip_chars())
+        spelled = spelled_id(column) if id_format >= ID_FORMAT else as_text(column).str.strip_chars()
+        places, ids = encoded(spelled)
         digests = key.digests(ids.fill_null("").cast(pl.Binary).to_list()).view(np.uint64)
         # The letter keeps a spreadsheet from reading one as a number.
         names = pl.Series(column.name, [f"p{digest:016x}" for digest in digests.tolist()], pl.String)

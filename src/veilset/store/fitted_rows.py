@@ -11,12 +11,13 @@ import polars as pl
 from veilset import limits
 from veilset.data.dataset import Batch, Dataset
 from veilset.data.formats import vectors
+from veilset.data.ids import ID_FORMAT, joined_ids
 from veilset.data.labels.roles import Roles
 from veilset.data.repeats import Repeats
 from veilset.data.types.kinds import is_flat
 from veilset.data.types.text import as_text, as_whole_numbers
 from veilset.store.drift import FEW, exceeds
-from veilset.store.keyed import Key, plain_ids, row_identities, spacing
+from veilset.store.keyed import Key, row_identities, spacing
 
 MARKS = 16  # values of the mark that ties an id to its cells: enough to notice other ids, too few to look cells up
 
@@ -37,11 +38,11 @@ def _hashed_cells(key: Key, rows: Batch, grid: float) -> np.ndarray:
     return key.apart("fitted cells").digests(found)
 
 
-def _hashed_ids(key: Key, frame: pl.DataFrame, names: tuple[str, ...]) -> np.ndarray:
+def _hashed_ids(key: Key, frame: pl.DataFrame, names: tuple[str, ...], id_format: int = ID_FORMAT) -> np.ndarray:
     """0 for a row without one."""
     if not names or not set(names) <= set(frame.columns):
         return np.zeros(frame.height, np.int64)
-    ids = plain_ids(frame[list(names)])
+    ids = joined_ids(frame[list(names)], id_format)
     return key.apart("fitted ids").digests(ids.fill_null("").cast(pl.Binary).to_list()) * ids.is_not_null().to_numpy()
 
 
@@ -71,14 +72,19 @@ class FittedRows:
             "people": np.setdiff1d(people, 0),
             "learned": np.setdiff1d(np.where(people, people, cells)[seen], 0),
             "grid": np.array(grid),
+            "id_format": np.array(ID_FORMAT),
         }
         return cls(key, roles, arrays)
+
+    @property
+    def _id_format(self) -> int:
+        return int(self.arrays.get("id_format", 3))
 
     def cells(self, rows: Batch) -> np.ndarray:
         return _hashed_cells(self.key, rows, float(self.arrays["grid"]))
 
     def _people(self, frame: pl.DataFrame) -> np.ndarray:
-        return _hashed_ids(self.key, frame, self.roles.group or self.roles.id)
+        return _hashed_ids(self.key, frame, self.roles.group or self.roles.id, self._id_format)
 
     def _copies(self, cells: np.ndarray) -> np.ndarray:
         """How many fitted rows have each of these cells."""
@@ -107,7 +113,9 @@ class FittedRows:
         cells = self.cells(rows)
         unique = self._copies(cells) == 1
         marks = self.arrays["marks"][np.searchsorted(self.arrays["cells"], cells[unique])]
-        return int((_hashed_ids(self.key, rows.frame.filter(unique), self.roles.id) % MARKS != marks).sum())
+        return int(
+            (_hashed_ids(self.key, rows.frame.filter(unique), self.roles.id, self._id_format) % MARKS != marks).sum()
+        )
 
     def are_renamed(self, count: int, rows: int) -> bool:
         return count >= limits.FEWEST_SHARING and self.beyond_chance(count, rows) and exceeds(count, rows, FEW)

@@ -16,8 +16,9 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtri
 
+from veilset.data.ids import ID_FORMAT, joined_ids
 from veilset.data.repeats import comparable
-from veilset.data.types.text import as_text, category_keys, encoded
+from veilset.data.types.text import as_text, encoded
 from veilset.errors import InputError
 from veilset.store import run_folder
 from veilset.store.secret import owners_secret
@@ -65,26 +66,19 @@ def identities(ids: pl.DataFrame, cells: Cells, positions: np.ndarray) -> list[b
     return found
 
 
-def plain_ids(ids: pl.DataFrame) -> pl.Series:
-    """Each row's ids as one text, or null. Letter case, leading zeros and the column's type make no other id."""
-    keys = pl.DataFrame(
-        [as_text(one) if one.dtype.is_integer() else category_keys(one).str.replace(r"^0+(.)", "$1") for one in ids]
-    )
-    joined = pl.concat_str(pl.all().fill_null(""), separator="\0")
-    return keys.select(pl.when(pl.any_horizontal(pl.all().is_not_null())).then(joined)).to_series()
-
-
-def row_identities(ids: pl.DataFrame, cells: pl.DataFrame, repeats: np.ndarray | int = 0) -> list[bytes]:
+def row_identities(
+    ids: pl.DataFrame, cells: pl.DataFrame, repeats: np.ndarray | int = 0, id_format: int = ID_FORMAT
+) -> list[bytes]:
     """What a row's draws depend on: its ids or, where it has none, its cells and how many equal rows came before it.
 
-    `ids` may have no columns. `cells` are as a Reader read them.
+    `ids` may have no columns. `cells` are as a Reader read them. `id_format` is the release's own format.
     """
-    found = plain_ids(ids).cast(pl.Binary) if ids.width else pl.repeat(None, cells.height, dtype=pl.Binary, eager=True)
-    if found.has_nulls():
-        counts = np.broadcast_to(repeats, cells.height).astype("<u8")
-        by_content = _row_bytes(np.column_stack([counts, _words(comparable(cells))]))
-        return [one or other for one, other in zip(found.to_list(), by_content, strict=True)]
-    return found.to_list()
+    by_id = joined_ids(ids, id_format).cast(pl.Binary).to_list() if ids.width else [None] * cells.height
+    if None not in by_id:
+        return by_id
+    counts = np.broadcast_to(repeats, cells.height).astype("<u8")
+    by_content = _row_bytes(np.column_stack([counts, _words(comparable(cells))]))
+    return [name or content for name, content in zip(by_id, by_content, strict=True)]
 
 
 def spacing(matrix: np.ndarray) -> float:

@@ -12,7 +12,7 @@ from veilset import limits
 from veilset.errors import InputError
 from veilset.files import whole_folder
 
-FORMAT = 3
+FORMAT = 4
 MANIFEST = "run.json"
 AUDIT = "audit.json"
 REPORT = "report.html"
