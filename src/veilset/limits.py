@@ -15,6 +15,7 @@ MODEL_BYTES = 2_000_000_000
 UNPACKED_BYTES = 2_000_000_000  # of a workbook, of a column of overlong lists, and of a file packed beyond PACKING
 PACKING = 100  # unpacked bytes for each packed one
 LINE_CHARACTERS = 4_000_000
+SHEET_ROWS = 1_048_575  # of a workbook that is written, below its header
 BODY_BYTES = 1_000_000  # of a request to the server
 BATCH_PAYLOADS = 10_000
 STUDY_IMAGES = 5_000  # on one page

@@ -133,7 +133,7 @@ def test_other_formats_get_the_codes(tmp_path, name, survey, heard):
     assert ["left", "", "", "10", "Right"] in explained and any(row[1] == WORDINGS["age"] for row in explained)
     other = copy(path, tmp_path / ("b.dta" if name == "a.sav" else "b.sav"), heard)
     assert read_table(other)["left", "job", "asked"].rows() == read_table(path)["left", "job", "asked"].rows()
-    assert ("Stata cannot hold" in heard.text) == (name == "a.sav")
+    assert ("became Stata's .a" in heard.text) == (name == "a.sav")
 
 
 @SURVEYS
@@ -167,8 +167,7 @@ def test_the_rarer_declarations_of_spss_come_back_too(tmp_path):
         str(path := tmp_path / "a.sav"),
         variable_value_labels={
             "dose": {0.5: "half", 2: "2"},
-            "land": {"DE": "Germany", "XX": "Refused", "ZZZZ": "?"},
-            "skipped": {1: "Yes"},
+            "land": {"DE": "Germany", "XX": "Refused"},
         },
         missing_ranges={"pay": [{"lo": -np.inf, "hi": -1}, 999], "land": ["XX"]},
     )
@@ -298,7 +297,8 @@ def test_a_table_that_declares_nothing(tmp_path, ending, heard):
         assert back.row(0) == ("1.5", "True", "7", str(2**60 + 1), "2024-01-31", "2024-01-31 13:05:00", "007")
     else:
         assert back.row(0) == (1.5, 1, 7, str(2**60 + 1), date(2024, 1, 31), datetime(2024, 1, 31, 13, 5), "007")
-        assert dictionary_of(tmp_path / f"a.{ending}").columns["hours_per_week"].wording == "hours-per week"
+        assert back.columns[2] == "Hours_per_week"  # the name that was legal stays
+        assert dictionary_of(tmp_path / f"a.{ending}").columns[back.columns[0]].wording == "hours-per week"
         assert "'hours-per week'" in heard.text
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from veilset.data.formats.dictionary import Declared, Dictionary, Program
+from veilset.data.formats.dictionary import Declared, Dictionary, Program, Storage
 from veilset.data.formats.grid import known_encoding
 from veilset.data.formats.value_labels import MOST_UNLABELLED, Naming
 from veilset.data.types.text import as_text
@@ -19,6 +19,7 @@ READERS: dict[str, tuple[str, Program]] = {
     ".sas7bdat": ("read_sas7bdat", "sas"),
     ".xpt": ("read_xport", "sas"),
 }
+STORAGES: dict[str, Storage] = {"string": "text", "float": "single", "double": "double"}  # the others are integers
 
 
 def call_reader(path: Path, encoding: str | None, **options: Any) -> tuple[Any, Any]:
@@ -38,48 +39,49 @@ def call_reader(path: Path, encoding: str | None, **options: Any) -> tuple[Any, 
         ) from error
 
 
-def _declared(name: str, notes: Any, program: Program) -> Declared:
-    kind = notes.readstat_variable_types[name]
+def _declared(name: str, metadata: Any, program: Program) -> Declared:
+    storage = STORAGES.get(metadata.readstat_variable_types[name], "integer")
 
     def code(value: str | float) -> str:
         if isinstance(value, str):
-            return value if kind == "string" else f".{value.lower()}"
+            return value if storage == "text" else f".{value.lower()}"
         return as_text(pl.Series([value]))[0]
 
     return Declared(
         program=program,
-        storage="text" if kind == "string" else "integer" if kind.startswith("int") else "float",
-        wording=notes.column_names_to_labels[name] or "",
-        labels={code(value): label for value, label in notes.variable_value_labels.get(name, {}).items()},
-        ranges=tuple((code(one["lo"]), code(one["hi"])) for one in notes.missing_ranges.get(name, ())),
-        format=notes.original_variable_types[name] or "",
-        measure=notes.variable_measure[name],
-        width=notes.variable_storage_width[name],
-        display_width=notes.variable_display_width[name],
+        storage=storage,
+        wording=metadata.column_names_to_labels[name] or "",
+        labels={code(value): label for value, label in metadata.variable_value_labels.get(name, {}).items()},
+        ranges=tuple((code(ends["lo"]), code(ends["hi"])) for ends in metadata.missing_ranges.get(name, ())),
+        format=metadata.original_variable_types[name] or "",
+        measure=metadata.variable_measure[name],
+        width=metadata.variable_storage_width[name],
+        display_width=metadata.variable_display_width[name],
     )
 
 
-def _restore_tags(transport: bytes, cells: dict[str, list], columns: dict[str, Declared]) -> None:
+def _restore_tags(transport: bytes, values: dict[str, list], columns: dict[str, Declared]) -> None:
     """pyreadstat reads .A to .Z of a SAS transport file as plain blanks. The letter is the first byte of its cell."""
     start = transport.index(b"HEADER RECORD*******OBS") + 80
-    length = sum(declared.width for declared in columns.values())
+    row_length = sum(declared.width for declared in columns.values())
     for name, declared in columns.items():
         if declared.tags:
-            letters = transport[start::length].decode("latin-1")
-            cells[name] = [
-                letter if cell is None and letter != "." else cell
-                for cell, letter in zip(cells[name], letters, strict=False)
+            letters = transport[start::row_length].decode("latin-1")
+            values[name] = [
+                letter if value is None and letter != "." else value
+                for value, letter in zip(values[name], letters, strict=False)
             ]
         start += declared.width
 
 
 def _read(path: Path, encoding: str | None, *, metadataonly: bool) -> tuple[dict[str, list], Dictionary]:
     options = {"output_format": "dict", "user_missing": True, "disable_datetime_conversion": True}
-    cells, notes = call_reader(path, encoding, metadataonly=metadataonly, **options)
-    columns = {name: _declared(name, notes, READERS[path.suffix.lower()][1]) for name in notes.column_names}
+    values, metadata = call_reader(path, encoding, metadataonly=metadataonly, **options)
+    program = READERS[path.suffix.lower()][1]
+    columns = {name: _declared(name, metadata, program) for name in metadata.column_names}
     if path.suffix.lower() == ".xpt" and not metadataonly:
-        _restore_tags(path.read_bytes(), cells, columns)
-    return cells, Dictionary(title=notes.file_label or "", columns=columns)
+        _restore_tags(path.read_bytes(), values, columns)
+    return values, Dictionary(title=metadata.file_label or "", columns=columns)
 
 
 def read_dictionary(path: Path, encoding: str | None) -> Dictionary:
@@ -87,40 +89,52 @@ def read_dictionary(path: Path, encoding: str | None) -> Dictionary:
 
 
 def read_stat_file(path: Path, encoding: str | None, naming: Naming) -> tuple[pl.DataFrame, Dictionary]:
-    cells, dictionary = _read(path, encoding, metadataonly=False)
-    columns, chosen = [], naming.chosen(list(cells))
+    values, dictionary = _read(path, encoding, metadataonly=False)
+    columns, to_name = [], naming.chosen(list(values))
     for name, declared in dictionary.columns.items():
-        column = _stored(name, cells.pop(name), declared)
+        column = _stored(name, values.pop(name), declared)
         if declared.clock:
             column = declared.as_times(column)
-        elif declared.labels and name in chosen:
+        elif declared.labels and name in to_name:
             column = _named(column, declared, naming)
+        if declared.storage == "single" and naming.keeps_single_precision and _has_fractions(column):
+            column = column.cast(pl.Float32)  # so that a release stores the values that it draws in the same way
         columns.append(column)
     return pl.DataFrame(columns), dictionary
 
 
-def _stored(name: str, cells: list, declared: Declared) -> pl.Series:
+def _has_fractions(column: pl.Series) -> bool:
+    """Whole numbers stay doubles, since a Float32 would print the id 123456792 as 123456790."""
+    return column.dtype.is_float() and (column != column.round()).any()
+
+
+def _stored(name: str, values: list, declared: Declared) -> pl.Series:
     if declared.storage == "text":
-        return pl.Series(name, cells, pl.String).replace("", None)  # these programs have no other missing text
+        return pl.Series(name, values, pl.String).replace("", None)  # these programs have no other missing text
     if declared.tags:
-        cells = [declared.tags[f".{cell.lower()}"] if isinstance(cell, str) else cell for cell in cells]
-    column = pl.Series(name, cells, pl.Float64).fill_nan(None)
+        values = [declared.tags[f".{value.lower()}"] if isinstance(value, str) else value for value in values]
+    column = pl.Series(name, values, pl.Float64).fill_nan(None)
     return column.cast(pl.Int64) if declared.storage == "integer" else column
 
 
-def _named(column: pl.Series, declared: Declared, naming: Naming) -> pl.Series:
+def _holds_amounts(stored: pl.Series, declared: Declared) -> bool:
+    """Whether labels name no answer at all, or only a few special values such as "90 or older"."""
+    answers = declared.as_codes(stored.filter(~declared.is_missing(stored)).unique())
+    labelled = sum(declared.names.get(code, code) != code for code in answers)
+    return not labelled or len(answers) - labelled > MOST_UNLABELLED
+
+
+def _named(stored: pl.Series, declared: Declared, naming: Naming) -> pl.Series:
     """The column as the names of its codes, unless it holds amounts. A code without a label is its own name."""
-    found = column.filter(~declared.is_missing(column)).unique()
-    labelled = sum(declared.names.get(code, code) != code for code in declared.as_codes(found))
-    is_new = naming.is_fitted(column.name)
-    if not is_new and (not labelled or len(found) - labelled > MOST_UNLABELLED):
-        return column
-    known = declared.stored(pl.Series(list(declared.labels), dtype=pl.String)).cast(column.dtype)
-    codes = declared.as_codes(pl.concat([known, column]).drop_nulls().unique().sort())
-    in_order = sorted(codes, key=lambda code: code if code in declared.tags else "")
-    names = {code: declared.names.get(code, code) for code in in_order}
+    was_named_at_fit = naming.is_fitted(stored.name)
+    if not was_named_at_fit and _holds_amounts(stored, declared):
+        return stored
+    labelled = declared.stored(pl.Series(list(declared.labels), dtype=pl.String)).cast(stored.dtype)
+    codes = declared.as_codes(pl.concat([labelled, stored]).drop_nulls().unique().sort())
+    tags_last = sorted(codes, key=lambda code: code if code in declared.tags else "")
+    names = {code: declared.names.get(code, code) for code in tags_last}
     if len(set(names.values())) < len(names):
-        raise InputError(f"In column '{column.name}', one code's label is another code. Change that label.")
+        raise InputError(f"In column '{stored.name}', one code's label is another code. Change that label.")
     # An altered cell of new rows may take a name that they lack, and an enum could not hold it.
-    dtype = pl.Categorical if is_new else pl.Enum(names.values())
-    return declared.as_codes(column).replace(names).cast(dtype)
+    dtype = pl.Categorical if was_named_at_fit else pl.Enum(names.values())
+    return declared.as_codes(stored).replace(names).cast(dtype)

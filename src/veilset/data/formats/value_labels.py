@@ -19,6 +19,7 @@ class Naming:
     also: Collection[str] = ()  # beside those, columns that are judged as they would be at fit
     but: Collection[str] = ()
     is_format2: bool = False  # whether the run is of format 1 or 2
+    keeps_single_precision: bool = True  # runs before format 4 read a Stata float as a double, and key their draws so
 
     def chosen(self, columns: list[str]) -> set[str]:
         wanted = set(columns) if self.fitted is None else among([*self.fitted, *self.also], columns)

@@ -96,7 +96,7 @@ class TableSource:
 
 
 def naming_for(expected: Expected) -> Naming:
-    return Naming(fitted=expected.named, is_format2=expected.format <= 2)
+    return Naming(fitted=expected.named, is_format2=expected.format <= 2, keeps_single_precision=expected.format >= 4)
 
 
 def table_batches(data: Data, expected: Expected, reader: Reader) -> Iterator[Batch]:
