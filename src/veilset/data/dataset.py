@@ -35,6 +35,7 @@ class Expected:
     skip_broken: bool
     released: Sequence[str] = ()
     format: int = 3  # of the run
+    if_present: Sequence[str] = ()  # further columns that `frame` holds where the input has them
 
 
 @dataclass(frozen=True, kw_only=True)

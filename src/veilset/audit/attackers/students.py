@@ -16,6 +16,12 @@ MOST_BOOSTED = 12  # groups. The others are left to the network
 STEPS = 12  # into which the network's input cuts a number
 
 
+def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """Released and real rows may declare different categories for one column, so those become text."""
+    as_text = (pl.selectors.enum() | pl.selectors.categorical()).cast(pl.String)
+    return pl.concat([frame.with_columns(as_text) for frame in frames], how="vertical_relaxed")
+
+
 def _network(x: np.ndarray, probabilities: np.ndarray, widths: tuple[int, int], epochs: int, seed: int) -> np.ndarray:
     """The rows of `x` that have no probabilities are the ones to guess."""
     mean, spread = probabilities.mean(axis=0), probabilities.std(axis=0) + 1e-6
@@ -74,7 +80,7 @@ def on_table(
     heart, and no mismatch that only a made-up row has.
     """
     gives_back, groups = set(released.columns) <= set(real.columns), probabilities.shape[1]
-    rows = pl.concat([released, real[released.columns]], how="vertical_relaxed") if gives_back else released
+    rows = stacked([released, real[released.columns]]) if gives_back else released
     views = views_of(rows, None, data.reading)
     matrix, is_category = views.for_trees()
     x, raw = np.split(matrix[views.row_of], [released.height])

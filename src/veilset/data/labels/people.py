@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from veilset import limits
+from veilset.data.ids import spelled_id
 from veilset.data.labels.label import Label
 from veilset.data.labels.roles import Roles
 from veilset.data.labels.splits import first_equal_row
-from veilset.data.types.text import category_keys
 from veilset.progress import Progress
 
 PLACEHOLDER_RATIO = 10  # times the rows of the median person: a photo that frequent is a placeholder
@@ -36,7 +36,7 @@ def _without_placeholders(first: np.ndarray, most_share: float, subject: str, pr
 
 
 def _by_name(frame: pl.DataFrame, names: Sequence[str], progress: Progress) -> np.ndarray:
-    keys = [category_keys(frame[name]).alias(f"key {i}") for i, name in enumerate(names)]
+    keys = [spelled_id(frame[name]).alias(f"key {i}") for i, name in enumerate(names)]
     nameless = np.any([key.is_null().to_numpy() for key in keys], axis=0)
     first = np.where(nameless, np.arange(frame.height), first_equal_row(pl.DataFrame(keys)))
     return _without_placeholders(first, PLACEHOLDER_SHARE, f"a value of '{names[0]}'", progress)
