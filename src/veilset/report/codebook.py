@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from veilset.audit.contents import Distribution, describe
+from veilset.audit.fidelity import Findings
 from veilset.data.formats.arrow_files import PARQUET
 from veilset.data.formats.dictionary import Dictionary
 from veilset.data.types.kinds import Reader
@@ -73,7 +74,16 @@ class Codebook:
                 self.sample, self.step = self.sample.gather_every(2), 2 * self.step
             yield batch
 
-    def write(self, out: Path, audit: Record, dictionary: Dictionary, reader: Reader, *, forced: bool = False) -> Path:
+    def write(
+        self,
+        out: Path,
+        audit: Record,
+        dictionary: Dictionary,
+        reader: Reader,
+        *,
+        forced: bool = False,
+        findings: Findings | None = None,
+    ) -> Path:
         """Beside `out`. With `forced`, the file holds rows that the verdict does not cover."""
         kinds: dict[str, Any] = {name: one["kind"].removeprefix("whole ") for name, one in audit["contents"].items()}
         released = pl.DataFrame([column for column in self.sample if column.name in kinds])
@@ -87,6 +97,10 @@ class Codebook:
             for name in self.sample.columns
             if name not in kinds
         }
-        page = codebook_page(audit | {"contents": contents}, file | {"forced": forced, "tags": numbers}, ids)
+        page = codebook_page(
+            audit | {"contents": contents},
+            file | {"findings": findings and findings.model_dump(), "forced": forced, "tags": numbers},
+            ids,
+        )
         write_whole(path := out.with_name(f"{out.stem}.codebook.html"), page.encode())
         return path

@@ -7,7 +7,7 @@ from tests.support.prepared import prepared
 from tests.support.surveys import survey
 from veilset.data.labels.roles import Roles
 from veilset.methods.columns import peers
-from veilset.methods.columns.fidelity.measure import fidelity
+from veilset.methods.columns.fidelity.cells import fidelity
 from veilset.methods.columns.fidelity.tables import Table
 from veilset.settings import Settings
 

@@ -1,6 +1,5 @@
 """A table and its releases as a researcher reads them."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -54,12 +53,6 @@ class TableReader:
         kinds = {name: data.kinds[name] for name in columns} | kinds_of(data.frame, data.roles.target, data.reading)
         reader = Reader(data.reading, dict(data.spellings))
         return cls(data.frame, kinds, reader, data.dictionary, next(iter(data.roles.weight), None))
-
-    def take(self, rows: np.ndarray) -> Self:
-        """The reader of some of the true rows, with the same category names."""
-        reader = copy.copy(self)
-        reader.true = self.true.take(rows)
-        return reader
 
     def read(self, released: pl.DataFrame) -> Table:
         """`released` has a row for each true row. A column that it lacks keeps its true cells. Ids are left out."""
