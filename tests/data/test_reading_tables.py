@@ -6,9 +6,13 @@ import pytest
 import xlsxwriter
 
 from veilset import InputError, ReadOptions, limits
+from veilset.data.dataset import Expected
+from veilset.data.formats import workbooks
 from veilset.data.formats.tables import read_table
+from veilset.data.formats.write import check_room, write_table
 from veilset.data.labels.label import read_label
 from veilset.data.names import find_columns
+from veilset.data.sources.table_source import table_batches
 from veilset.data.types.kinds import Reader, infer_kind
 
 CLEAN = "city,amount,day,code,sex\nMünchen,1234.5,2024-01-31,007,f\nNone,,2024-02-01,010,m\nunknown,-2,,123,f\n"
@@ -156,3 +160,46 @@ def test_files_as_their_publishers_left_them(shared):
         with pytest.raises(InputError, match=rf"no header.*{shape[1]} columns with --columns"):
             typed(shared / "as-saved" / name)
         assert typed(shared / "as-saved" / name, columns=tuple(f"c{i}" for i in range(shape[1]))).shape == shape
+
+
+def with_stray_cell(path, row, column, text):
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet()
+        for i, cells in enumerate([["x", "sex", *"abcdefghijklmnopqr"], [1, "f"], [2, "m"]]):
+            sheet.write_row(i + 2, 1, cells)
+        sheet.write(row, column, text)
+    return path
+
+
+def test_a_stray_cell_at_the_end_of_a_sheet_makes_no_grid_of_a_million_rows(tmp_path, monkeypatch):
+    heights, rows_of = [], workbooks._rows
+    monkeypatch.setattr(workbooks, "_rows", lambda sheet: heights.append(sheet.height) or rows_of(sheet))
+    clean = read_table(with_stray_cell(tmp_path / "clean.xlsx", 0, 0, ""), ["sex"])
+    assert read_table(with_stray_cell(tmp_path / "a.xlsx", 1_048_575, 3, " "), ["sex"]).equals(clean)
+    assert read_table(with_stray_cell(tmp_path / "b.xlsx", 900_000, 1, 3), ["sex"])["x"].to_list() == ["1", "2", "3"]
+    assert max(heights) == 4
+    assert read_table(tmp_path / "b.xlsx", options=ReadOptions(header_row=3)).columns == clean.columns
+    with pytest.raises(InputError, match="cell XFD1048576"):
+        read_table(with_stray_cell(tmp_path / "c.xlsx", 1_048_575, 16_383, "x"), ["sex"])
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet", "sav", None])
+def test_too_many_rows_for_a_workbook_are_refused_before_any_is_released(tmp_path, monkeypatch, ending):
+    data = pl.DataFrame({"x": [1, 2, 3]})
+    if ending:
+        write_table(tmp_path / f"a.{ending}", [data])
+        data = tmp_path / f"a.{ending}"
+    monkeypatch.setattr(limits, "SHEET_ROWS", 3)
+    check_room(tmp_path / "out.xlsx", data, ["x"], ReadOptions())
+    monkeypatch.setattr(limits, "SHEET_ROWS", 2)
+    check_room(tmp_path / "out.csv", data, ["x"], ReadOptions())
+    with pytest.raises(InputError, match="over 2 rows"):
+        check_room(tmp_path / "out.xlsx", data, ["x"], ReadOptions())
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_new_rows_bring_further_columns_only_where_they_have_them(tmp_path, ending):
+    write_table(tmp_path / f"a.{ending}", [pl.DataFrame({"x": [1], "SEX": ["f"], "note": ["a"]})])
+    expected = Expected(["x"], {"x": "number"}, (), None, (), (), skip_broken=False, if_present=["sex", "race"])
+    (batch,) = table_batches(tmp_path / f"a.{ending}", expected, Reader())
+    assert (batch.frame.columns, batch.unread) == (["x", "sex"], ["SEX", "note"])

@@ -69,7 +69,11 @@ def test_pooled_answers_are_blank_where_spss_has_no_room_to_declare_them(tmp_pat
 
 def test_a_typed_answer_that_was_altered_away_leaves_no_label(tmp_path):
     book = CalamineWorkbook.from_path(send(tmp_path / "a.xlsx", RELEASED[:1], SPSS_JOB))
-    assert [row[-1] for row in book.get_sheet_by_index(1).to_python()[2:]] == ["Nurse", "Don't know", "Refused"]
+    assert [row[-1] for row in book.get_sheet_by_index(1, load_merged_cells=False).to_python()[2:]] == [
+        "Nurse",
+        "Don't know",
+        "Refused",
+    ]
 
 
 def test_parquet_lists_only_the_levels_that_it_holds(tmp_path):

@@ -129,7 +129,9 @@ def test_other_formats_get_the_codes(tmp_path, name, survey, heard):
     for ending in ("csv", "xlsx"):
         assert read_table(copy(path, tmp_path / f"b.{ending}"))["left"].to_list() == codes
     assert pl.read_parquet(copy(path, tmp_path / "b.parquet"))["job"].to_list() == cells["job"]
-    explained = CalamineWorkbook.from_path(tmp_path / "b.xlsx").get_sheet_by_index(1).to_python()
+    explained = (
+        CalamineWorkbook.from_path(tmp_path / "b.xlsx").get_sheet_by_index(1, load_merged_cells=False).to_python()
+    )
     assert ["left", "", "", "10", "Right"] in explained and any(row[1] == WORDINGS["age"] for row in explained)
     other = copy(path, tmp_path / ("b.dta" if name == "a.sav" else "b.sav"), heard)
     assert read_table(other)["left", "job", "asked"].rows() == read_table(path)["left", "job", "asked"].rows()

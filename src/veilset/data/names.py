@@ -57,6 +57,11 @@ def among(wanted: Collection[str], present: Sequence[str]) -> set[str]:
     return {column for column in present if column in wanted or plain(column) in loose}
 
 
+def unambiguous(wanted: Iterable[str], present: Sequence[str]) -> list[str]:
+    """The wanted names that stand for exactly one column in `present`."""
+    return [name for name in wanted if len(among([name], present)) == 1]
+
+
 def escaped(name: str) -> str:
     """Polars takes ^name$ for a pattern. A space after it prevents that, and `plain` overlooks the space."""
     return f"{name} " if name.startswith("^") and name.endswith("$") else name

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from itertools import chain, islice
 
 from veilset import limits
-from veilset.data.formats.grid import HEAD_LINES, Row
+from veilset.data.formats.text_files import HEAD_LINES, Row
 from veilset.data.names import listed, plain
 from veilset.data.types.text import NO_NUMBER
 from veilset.errors import InputError

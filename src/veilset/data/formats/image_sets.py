@@ -1,8 +1,7 @@
 """The layouts in which images come with their labels. Pixels are not touched here."""
 
-import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path, PureWindowsPath
@@ -10,16 +9,15 @@ from pathlib import Path, PureWindowsPath
 import polars as pl
 
 from veilset.data.formats.arrow_files import Shards, from_arrow
-from veilset.data.formats.tables import Data, Table, as_path, files_of, open_parquet, open_table, parquet_files
+from veilset.data.formats.inputs import IMAGES, Data, Input, as_input
+from veilset.data.formats.tables import Table, open_parquet, open_table
 from veilset.data.formats.value_labels import ALL, Naming
 from veilset.data.labels.roles import Roles
 from veilset.data.names import among, listed, plain
 from veilset.errors import InputError
 from veilset.settings import ReadOptions
 
-ENDINGS = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif", ".bmp", ".gif", ".tif", ".tiff")
-FILE = "file"
-CELEBA = "list_attr_celeba.txt"
+FILE = "file"  # the column of file names, where images come without a table
 IMAGE_START = re.compile(rb"(?s)\xff\xd8\xff|\x89PNG|GIF8|BM.{4}\0{4}|II\*\0|MM\0\*|RIFF.{4}WEBP|.{4}ftyp(hei|mif|avi)")
 AT_ONCE = 64  # cells of image bytes in a batch
 
@@ -39,20 +37,34 @@ class ImageSet:
 
 def open_data(data: Data, roles: Roles, options: ReadOptions, naming: Naming = ALL) -> Table | ImageSet:
     """Images if the data is laid out as images, and otherwise a table."""
-    path = as_path(data)
-    if path is not None and (images := _image_files(data, path, roles)):
+    source = as_input(data, may_be_images=True)
+    if source.format == "image":
+        return ImageSet(pl.DataFrame({FILE: [source.path.name]}), lambda: iter(source.files), FILE, is_folder=True)
+    if source.format == "images":
+        return _image_files(source, roles)
+    if source.format == "celeba":
+        return _celeba(source.path)
+    if source.format == "parquet" and (images := _in_parquet(source, roles, replace(naming, but=options.numbers))):
         return images
-    root = Path() if path is None else path.parent
-    if path is not None and (files := parquet_files(data)):
-        shards = Shards(files)
-        nested = [column.name for column in from_arrow(shards.schema.empty_table(), {}) if _holds_bytes(column)]
-        if nested and (embedded := _image_column(next(open_parquet(shards, nested, AT_ONCE).batches), roles)):
-            others = [name for name in shards.columns if name != embedded]
-            labels = open_parquet(shards, others, naming=replace(naming, but=options.numbers)) if others else None
-            wanted = [embedded]
-            return _embedded(lambda: open_parquet(shards, wanted, AT_ONCE).batches, labels, files[0].parent)
-        root = path if path.is_dir() else root
-    table = open_table(data, roles.named, options, naming=naming)
+    return _table_or_its_images(open_table(source, roles.named, options, naming=naming), roles, source.root)
+
+
+def _in_parquet(source: Input, roles: Roles, naming: Naming) -> ImageSet | None:
+    """The images in a column of bytes, if there is one. They are streamed, and only the other columns are held."""
+    shards = Shards(source.files)
+    with_bytes = [column.name for column in from_arrow(shards.schema.empty_table(), {}) if _holds_bytes(column)]
+    if not with_bytes:
+        return None
+    column = _image_column(next(open_parquet(shards, with_bytes, AT_ONCE).batches), roles)
+    if column is None:
+        return None
+    others = [name for name in shards.columns if name != column]
+    labels = open_parquet(shards, others, naming=naming) if others else None
+    return _embedded(lambda: open_parquet(shards, [column], AT_ONCE).batches, labels, source.path.parent)
+
+
+def _table_or_its_images(table: Table, roles: Roles, root: Path) -> Table | ImageSet:
+    """A table stands for images if its first rows have a column of images, or of their paths."""
     first = next(table.batches)
     table = replace(table, batches=chain([first], table.batches))
     if embedded := _image_column(first, roles):
@@ -60,40 +72,10 @@ def open_data(data: Data, roles: Roles, options: ReadOptions, naming: Naming = A
         labels = Table([], iter([frame.drop(embedded)])) if frame.width > 1 else None
         return _embedded(lambda: frame[[embedded]].iter_slices(AT_ONCE), labels, root)
     ignored = {plain(name) for name in roles.ignore}
-    column = next((name for name in table.columns if plain(name) not in ignored and _holds_paths(first[name])), None)
-    return table if column is None else _listed(table.without_declared_missing(table.columns).whole(), column, root)
-
-
-def _image_files(data: Data, path: Path, roles: Roles) -> ImageSet | None:
-    """The images of a folder, a pattern, one file or CelebA's list."""
-    matches = files_of(data)
-    if len(matches) > 1:
-        root = Path(os.path.commonpath(matches))
-        files = _images_among(matches, root)
-        return _folder(root, files, roles) if files else None
-    if not path.is_dir():
-        if path.suffix.lower() in ENDINGS:
-            return ImageSet(pl.DataFrame({FILE: [path.name]}), lambda: iter([path]), FILE, is_folder=True)
-        return _celeba(path) if path.name.lower() == CELEBA else None
-    if (path / CELEBA).is_file():
-        return _celeba(path / CELEBA)
-    if files := _images_among(path.rglob("*"), path):
-        return _folder(path, files, roles)
-    if not parquet_files(data):
-        raise InputError(
-            f"{path} holds no images. Give a folder of JPEG, PNG, WebP, HEIC or Parquet files, or a table."
-        )
-    return None
-
-
-def _images_among(paths: Iterable[Path], root: Path) -> list[str]:
-    return sorted(
-        relative.as_posix()
-        for file in paths
-        if (relative := file.relative_to(root)).suffix.lower() in ENDINGS
-        and file.is_file()
-        and not any(part.startswith(".") or part == "__MACOSX" for part in relative.parts)
-    )
+    for name in table.columns:
+        if plain(name) not in ignored and _holds_paths(first[name]):
+            return _listed(table.without_declared_missing(table.columns).whole(), name, root)
+    return table
 
 
 def _image_column(frame: pl.DataFrame, roles: Roles) -> str | None:
@@ -126,7 +108,7 @@ def _starts_as_image(column: pl.Series) -> bool:
     """Whether one of the first cells is an image. Other bytes, such as hashes or sounds, leave a table a table."""
     cells = (cell if isinstance(cell, dict) else {"bytes": cell} for cell in column.head(AT_ONCE).drop_nulls())
     return any(
-        IMAGE_START.match(cell["bytes"]) if cell["bytes"] else str(cell.get("path")).lower().endswith(ENDINGS)
+        IMAGE_START.match(cell["bytes"]) if cell["bytes"] else str(cell.get("path")).lower().endswith(IMAGES)
         for cell in cells
     )
 
@@ -134,7 +116,7 @@ def _starts_as_image(column: pl.Series) -> bool:
 def _holds_paths(column: pl.Series) -> bool:
     if column.dtype != pl.String or not column.count():
         return False
-    endings = "|".join(map(re.escape, ENDINGS))
+    endings = "|".join(map(re.escape, IMAGES))
     names = column.head(1000).drop_nulls()
     return names.str.contains(rf"(?i)({endings})\s*$").sum() > len(names) / 2 and not names.str.contains("://").any()
 
@@ -188,10 +170,11 @@ def _celeba(path: Path) -> ImageSet:
     return _listed(pl.DataFrame(lines[2:], schema=[FILE, *lines[1]], orient="row"), FILE, path.parent)
 
 
-def _folder(root: Path, files: list[str], roles: Roles) -> ImageSet:
+def _image_files(source: Input, roles: Roles) -> ImageSet:
     """Each level of subfolders is a label: the targets, then the sensitive attributes, unless written as name=value."""
     rows = []
-    for file in files:
+    for path in source.files:
+        file = path.relative_to(source.root).as_posix()
         folders = file.split("/")[:-1]
         if folders and all("=" in folder for folder in folders):
             rows.append({FILE: file} | dict(folder.split("=", 1) for folder in folders))
@@ -199,9 +182,5 @@ def _folder(root: Path, files: list[str], roles: Roles) -> ImageSet:
             rows.append({FILE: file} | dict(zip(roles.labels, folders, strict=False)))
         else:
             layout = "/".join(f"<{name}>" for name in roles.labels)
-            raise InputError(
-                f"{root / file} has no labels. Lay the images out as {layout}/image.jpg, or give a labels table."
-            )
-    return ImageSet(
-        pl.DataFrame(rows, infer_schema_length=None), lambda: (root / file for file in files), FILE, is_folder=True
-    )
+            raise InputError(f"{path} has no labels. Lay the images out as {layout}/image.jpg, or give a labels table.")
+    return ImageSet(pl.DataFrame(rows, infer_schema_length=None), lambda: iter(source.files), FILE, is_folder=True)

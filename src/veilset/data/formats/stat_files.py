@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from veilset.data.formats.dictionary import Declared, Dictionary, Program, Storage
-from veilset.data.formats.grid import known_encoding
+from veilset.data.formats.text_files import known_encoding
 from veilset.data.formats.value_labels import MOST_UNLABELLED, Naming
 from veilset.data.types.text import as_text
 from veilset.errors import InputError

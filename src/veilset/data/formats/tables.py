@@ -1,33 +1,41 @@
 """Tables from files and frames, in batches. Cells of CSV and Excel files stay text here; `kinds` types them."""
 
-import glob
-import os
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeVar
 
-import numpy as np
 import polars as pl
 
 from veilset import limits
-from veilset.data.formats import format2, grid, stat_files, vectors
-from veilset.data.formats.arrow_files import FEATHER, PARQUET, Shards, check_not_piped, read_feather
+from veilset.data.formats import format2, stat_files, text_files, vectors, workbooks
+from veilset.data.formats.arrow_files import PARQUET, Shards, read_feather
 from veilset.data.formats.dictionary import Dictionary
 from veilset.data.formats.frames import as_frame, in_library_of
 from veilset.data.formats.header import names_found, split_header
+from veilset.data.formats.inputs import Data, Input, as_input, as_path, files_of, is_read_from
 from veilset.data.formats.value_labels import ALL, Naming
 from veilset.data.names import among, escaped, find_columns, listed
 from veilset.data.types import numbers
 from veilset.errors import InputError
 from veilset.settings import DEFAULT_READING, ReadOptions
 
-__all__ = ["PARQUET", "Data", "Table", "as_frame", "as_path", "in_library_of", "open_table", "read_ahead", "read_table"]
+__all__ = [
+    "PARQUET",
+    "Data",
+    "Table",
+    "as_frame",
+    "as_path",
+    "files_of",
+    "in_library_of",
+    "is_read_from",
+    "open_table",
+    "read_ahead",
+    "read_table",
+]
 
-Data: TypeAlias = Any  # a path, or a frame of any library that narwhals knows
 T = TypeVar("T")
 
 BATCH_CELLS = 1_000_000
@@ -50,11 +58,12 @@ class Table:
 
     def without_declared_missing(self, names: Collection[str]) -> "Table":
         """For columns that do not leave. What is only computed from has no use for the reasons why a cell is empty."""
-        declared = {name: one for name, one in self.dictionary.columns.items() if name in names}
-        batches = (
-            batch.with_columns(one.blanked(batch[name]) for name, one in declared.items()) for batch in self.batches
-        )
-        return replace(self, batches=batches) if declared else self
+        columns = {name: declared for name, declared in self.dictionary.columns.items() if name in names}
+
+        def blanked(batch: pl.DataFrame) -> pl.DataFrame:
+            return batch.with_columns(declared.blanked(batch[name]) for name, declared in columns.items())
+
+        return replace(self, batches=map(blanked, self.batches)) if columns else self
 
 
 def whole(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
@@ -73,41 +82,6 @@ def read_ahead(items: Iterator[T]) -> Iterator[T]:
             yield item
 
 
-def as_path(data: Data) -> Path | None:
-    """For a pattern such as `train-*.parquet`, its first file."""
-    return files_of(data)[0] if isinstance(data, str | os.PathLike) else None
-
-
-def files_of(data: str | os.PathLike) -> list[Path]:
-    """The path itself, or else what it matches as a pattern. A dash is the standard input."""
-    path = Path(data)
-    found = [path] if path == grid.STDIN or path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-    if not found:
-        raise InputError(f"{path} does not exist. Check the path.")
-    return found
-
-
-def parquet_files(data: str | os.PathLike) -> list[Path]:
-    """The Parquet files that a path, a folder or a pattern stands for, if that is what it holds."""
-    paths = files_of(data)
-    if len(paths) > 1 or not paths[0].is_dir():
-        return paths if all(path.suffix.lower() in PARQUET and not path.is_dir() for path in paths) else []
-    inside = [file.relative_to(paths[0]) for file in sorted(paths[0].rglob("*")) if file.suffix.lower() in PARQUET]
-    inside = [file for file in inside if not any(part.startswith((".", "_")) for part in file.parts)]
-    if any("=" in part for file in inside for part in file.parent.parts):
-        raise InputError(f"{paths[0]} keeps columns in the names of its folders. Save it without partitions.")
-    return [paths[0] / file for file in inside if (paths[0] / file).is_file()]
-
-
-def is_read_from(data: Data, file: Path) -> bool:
-    """Whether writing `file` would destroy the input."""
-    if not as_path(data) or not file.exists():
-        return False
-    if as_path(data) == grid.STDIN:
-        return os.path.samestat(os.fstat(0), file.stat())
-    return any(one.samefile(file) for one in files_of(data) + parquet_files(data))
-
-
 def dictionary_of(data: Data, options: ReadOptions = DEFAULT_READING) -> Dictionary:
     """What a statistics file declares. No row is read."""
     path = as_path(data)
@@ -121,51 +95,50 @@ def read_table(data: Data, expected: Collection[str] = (), options: ReadOptions 
 
 
 def open_table(
-    data: Data,
+    data: Data | Input,
     expected: Collection[str] = (),
     options: ReadOptions = DEFAULT_READING,
     *,
     only_expected: bool = False,
+    if_present: Collection[str] = (),
     naming: Naming = ALL,
 ) -> Table:
     """`expected` holds names that the caller will look for. They help to find the header and the sheet.
 
-    `only_expected` says that no other column will be used, so it need not be read.
+    `only_expected` says that no other column will be used, so none need be read but those in `if_present`.
     """
-    naming, path = replace(naming, but=options.numbers), as_path(data)
-    if isinstance(data, np.ndarray):
-        return Table([vectors.COLUMN], vectors.array_batches(lambda: data, "The array", BATCH_CELLS))
-    if path is None:
-        return _from_frame(as_frame(data, naming))
-    if shards := parquet_files(data):
-        return open_parquet(Shards(shards), expected if only_expected else None, naming=naming)
-    if path.is_dir() or len(files_of(data)) > 1:
-        raise InputError(f"{data} is a folder or several files, but not of Parquet files. Give the table's own file.")
-    ending = path.suffix.lower()
-    if ending in (*FEATHER, *stat_files.READERS, *grid.WORKBOOKS, ".npy"):
-        check_not_piped(path)
-    if ending == ".npy":
-        return Table([vectors.COLUMN], vectors.array_batches(partial(vectors.mapped, path), str(path), BATCH_CELLS))
-    if ending in FEATHER:
-        return _from_frame(read_feather(path, naming))
-    if ending in stat_files.READERS:
-        if naming.is_format2:
-            return _from_frame(format2.read_stat_file(path, options.encoding, naming))
-        frame, dictionary = stat_files.read_stat_file(path, options.encoding, naming)
-        return replace(_from_frame(frame), dictionary=dictionary)
-    if ending in grid.WORKBOOKS:
-        return _from_cells(*split_header(iter(_sheet(path, expected, options)), expected, options, str(path)))
-    separator, rows = grid.text_rows(path, options)
-    table = _from_cells(*split_header(rows, expected, options, str(path)))
-    if separator != ";" or options.decimal or only_expected:
-        return table
-    first = next(table.batches)
-    numbers.refuse_lone_points(first, among(options.categories, first.columns))
-    return Table(table.columns, chain([first], table.batches))
+    source = data if isinstance(data, Input) else as_input(data)
+    naming = replace(naming, but=options.numbers)
+    match source.format:
+        case "frame":
+            return _from_frame(as_frame(source.given, naming))
+        case "array":
+            return _from_array(source)
+        case "parquet":
+            shards = Shards(source.files)
+            wanted = [*expected, *sorted(among(if_present, shards.columns))] if only_expected else None
+            return open_parquet(shards, wanted, naming=naming)
+        case "feather":
+            return _from_frame(read_feather(source.path, naming))
+        case "statistics":
+            return _from_stat_file(source.path, options, naming)
+        case "workbook":
+            rows = _sheet(source.path, expected, options)
+            return _from_cells(*split_header(iter(rows), expected, options, str(source.path)))
+        case _:
+            return _from_text(source.path, expected, options, is_new=only_expected)
 
 
 def _from_frame(frame: pl.DataFrame) -> Table:
     return Table(frame.columns, iter([frame]))
+
+
+def _from_array(source: Input) -> Table:
+    if source.files:
+        batches = vectors.array_batches(lambda: vectors.mapped(source.path), str(source.path), BATCH_CELLS)
+    else:
+        batches = vectors.array_batches(lambda: source.given, "The array", BATCH_CELLS)
+    return Table([vectors.COLUMN], batches)
 
 
 def open_parquet(
@@ -175,15 +148,34 @@ def open_parquet(
     return Table(shards.columns, shards.batches(names, batch_cells or BATCH_CELLS, naming))
 
 
-def _sheet(path: Path, expected: Collection[str], options: ReadOptions) -> list[grid.Row]:
-    sheets = grid.sheets(path, options)
+def _from_stat_file(path: Path, options: ReadOptions, naming: Naming) -> Table:
+    if naming.is_format2:
+        return _from_frame(format2.read_stat_file(path, options.encoding, naming))
+    frame, dictionary = stat_files.read_stat_file(path, options.encoding, naming)
+    return Table(frame.columns, iter([frame]), dictionary)
+
+
+def _sheet(path: Path, expected: Collection[str], options: ReadOptions) -> list[text_files.Row]:
+    """The rows of the sheet that has most of the expected names near its top."""
+    sheets = workbooks.sheets(path, options)
     hits = {name: max(names_found(cells, expected) for _, cells in rows[:50]) for name, rows in sheets.items()}
     best = [name for name in sheets if hits[name] == max(hits.values())]
-    if len(best) > 1 and grid.LABELS_SHEET in best:
-        best.remove(grid.LABELS_SHEET)
+    if len(best) > 1 and workbooks.LABELS_SHEET in best:
+        best.remove(workbooks.LABELS_SHEET)
     if len(best) > 1:
         raise InputError(f"{path} has several sheets that could be meant: {listed(best)}. Choose one with --sheet.")
     return sheets[best[0]] if best else []
+
+
+def _from_text(path: Path, expected: Collection[str], options: ReadOptions, *, is_new: bool) -> Table:
+    """`is_new` is for new rows of a run, which knows its decimal mark."""
+    separator, rows = text_files.text_rows(path, options)
+    table = _from_cells(*split_header(rows, expected, options, str(path)))
+    if separator != ";" or options.decimal or is_new:
+        return table
+    first = next(table.batches)
+    numbers.refuse_lone_points(first, among(options.categories, first.columns))
+    return Table(table.columns, chain([first], table.batches))
 
 
 def _from_cells(names: list[str], body: Iterator[list[str]]) -> Table:

@@ -1,7 +1,6 @@
 """Vectors: list and array columns, lists saved as text, NumPy arrays and .npy files. No file is ever unpickled."""
 
 import hashlib
-import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -142,10 +141,6 @@ def as_text(column: pl.Series) -> pl.Series:
 def digests(matrix: np.ndarray) -> list[bytes]:
     """Equal for equal rows."""
     return [hashlib.blake2b(row.tobytes(), digest_size=16).digest() for row in matrix]
-
-
-def is_array(data: object) -> bool:
-    return isinstance(data, np.ndarray) or (isinstance(data, str | os.PathLike) and Path(data).suffix.lower() == ".npy")
 
 
 def mapped(path: Path) -> np.ndarray:

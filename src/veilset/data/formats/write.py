@@ -2,8 +2,8 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,16 +11,19 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from veilset.data.formats import vectors
-from veilset.data.formats.arrow_files import PARQUET
+from veilset.data.formats.arrow_files import PARQUET, Shards
 from veilset.data.formats.dictionary import Declared, Dictionary
+from veilset.data.formats.inputs import Data, as_input
+from veilset.data.formats.tables import open_table
 from veilset.data.formats.write_stat_files import PROGRAMS, missing_codes, write_stat_file
-from veilset.data.formats.write_workbooks import write_workbook
+from veilset.data.formats.write_workbooks import check_rows, write_workbook
 from veilset.data.names import unescaped
 from veilset.data.types import numbers
 from veilset.data.types.text import as_text
 from veilset.errors import InputError
 from veilset.files import whole_file
 from veilset.progress import NO_BARS, Progress
+from veilset.settings import ReadOptions
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 FORMULA_START = r"^\s*[=+\-@]|^[\t\r]"  # text that a spreadsheet would run
@@ -32,6 +35,19 @@ def check_format(path: Path) -> None:
             f"{path} has no known ending. Let --out end in .parquet, .csv, .tsv, .xlsx, .sav or .dta, or for vectors "
             "in .npy."
         )
+
+
+def check_room(path: Path, data: Data, expected: Collection[str], options: ReadOptions) -> None:
+    """Refuses rows that are too many for the file at `path`, before any time goes into releasing them."""
+    if path.suffix.lower() != ".xlsx":
+        return
+    source = as_input(data, may_be_images=True)
+    if source.format == "parquet":
+        check_rows(Shards(source.files).rows)
+    elif source.format in ("frame", "array", "text", "feather", "statistics") and not source.is_pipe:
+        table = open_table(source, expected, options, only_expected=True)
+        for rows in accumulate(batch.height for batch in table.batches):
+            check_rows(rows)
 
 
 def write_table(

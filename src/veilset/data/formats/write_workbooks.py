@@ -10,7 +10,7 @@ import polars as pl
 
 from veilset import limits
 from veilset.data.formats.dictionary import Clock, Declared, Dictionary
-from veilset.data.formats.grid import LABELS_SHEET
+from veilset.data.formats.workbooks import LABELS_SHEET
 from veilset.data.formats.write_types import in_basic_type
 from veilset.data.names import unescaped
 from veilset.errors import InputError
@@ -19,17 +19,22 @@ TIME_FORMATS: dict[Clock, str] = {"date": "yyyy-mm-dd", "datetime": "yyyy-mm-dd 
 COLUMN_WIDTH = 18  # characters: enough to show a date with its time
 
 
-def within_row_limit(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """The same batches, up to the one with which they no longer fit a sheet."""
-    rows = 0
+def check_rows(rows: int) -> None:
+    if rows > limits.SHEET_ROWS:
+        raise InputError(
+            f"The table has over {limits.SHEET_ROWS:,} rows, which is all that a workbook holds. Let --out end in .csv "
+            "or .parquet."
+        )
+
+
+def _whole(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """The batches as one frame. It stops at the first with which they no longer fit a sheet."""
+    parts, rows = [], 0
     for batch in batches:
+        parts.append(batch)
         rows += batch.height
-        if rows > limits.SHEET_ROWS:
-            raise InputError(
-                f"The table has over {limits.SHEET_ROWS:,} rows, which is all that a workbook holds. Let --out end in "
-                ".csv or .parquet."
-            )
-        yield batch
+        check_rows(rows)
+    return pl.concat(parts)
 
 
 def _sheet_column(cells: pl.Series, declared: Declared | None) -> list:
@@ -55,7 +60,7 @@ def _label_rows(frame: pl.DataFrame, dictionary: Dictionary) -> Iterator[tuple]:
 def write_workbook(path: Path, batches: Iterable[pl.DataFrame], dictionary: Dictionary) -> None:
     import xlsxwriter
 
-    frame = pl.concat(within_row_limit(batches))
+    frame = _whole(batches)
     columns = [_sheet_column(cells, dictionary.columns.get(cells.name)) for cells in frame]
     sheets: dict[str, list] = {"Data": [map(unescaped, frame.columns), *zip(*columns, strict=True)]}
     if set(frame.columns) & set(dictionary.columns):

@@ -18,7 +18,7 @@ from veilset.data.labels import splits
 from veilset.data.labels.label_columns import LabelColumns
 from veilset.data.labels.people import people
 from veilset.data.labels.roles import Roles
-from veilset.data.names import selected
+from veilset.data.names import selected, unambiguous
 from veilset.data.sources.rows import Rows
 from veilset.data.types.kinds import Reader
 from veilset.progress import Progress
@@ -61,13 +61,12 @@ class ImageSource:
 
     @staticmethod
     def batches(data: Data, expected: Expected, reader: Reader, progress: Progress) -> Iterator[Batch]:
-        source, size = (
-            open_images(data, Roles(id=tuple(expected.columns)), reader.options, Naming(fitted=())),
-            expected.image_size,
-        )
+        source = open_images(data, Roles(id=tuple(expected.columns)), reader.options, Naming(fitted=()))
+        size = expected.image_size
         assert size is not None
         beside = [name for name in expected.columns if name not in expected.ids]
-        frame = selected(source.labels, [FILE, *beside] if source.is_folder else expected.columns)
+        needed = [FILE, *beside] if source.is_folder else expected.columns
+        frame = selected(source.labels, [*needed, *unambiguous(expected.if_present, source.labels.columns)])
         images = squares(source, size, progress, skip_broken=expected.skip_broken)
         start, blank = 0, np.zeros((size, size, 3), np.uint8)
         while batch := list(islice(images, BATCH)):

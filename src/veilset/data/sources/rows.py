@@ -9,11 +9,11 @@ import polars as pl
 from veilset import limits
 from veilset.data.formats.dictionary import Dictionary
 from veilset.data.formats.tables import Data, Table, open_table, whole
+from veilset.data.ids import spelled_id
 from veilset.data.labels.joins import with_labels
 from veilset.data.labels.people import PLACEHOLDER_SHARE
 from veilset.data.labels.roles import Roles
 from veilset.data.names import among
-from veilset.data.types.text import category_keys
 from veilset.progress import NO_BARS, Progress
 from veilset.settings import ReadOptions
 
@@ -61,7 +61,7 @@ def _tickets(batch: pl.DataFrame, roles: Roles, random: np.random.Generator) -> 
     lines = [own := random.random(batch.height)]
     for names in [roles.group] if roles.group else [[name] for name in roles.id]:
         if found := sorted(among(names, batch.columns)):
-            keys = pl.DataFrame([category_keys(batch[name]) for name in found])
+            keys = pl.DataFrame([spelled_id(batch[name]).alias(name) for name in found])
             is_nameless = np.any([key.is_null().to_numpy() for key in keys], axis=0)
             lines.append(np.where(is_nameless, own, keys.hash_rows().to_numpy() / 2**64))
     return np.array(lines)

@@ -15,7 +15,7 @@ from veilset.data.labels import splits
 from veilset.data.labels.label_columns import LabelColumns
 from veilset.data.labels.people import copies, people
 from veilset.data.labels.roles import CONSTANT, Roles, why_unusable
-from veilset.data.names import among, listed, selected
+from veilset.data.names import among, listed, selected, unambiguous
 from veilset.data.sources.rows import Rows
 from veilset.data.types.kinds import Reader, check_flags, is_flat, kinds_of
 from veilset.data.types.text import as_whole_numbers
@@ -100,23 +100,34 @@ def naming_for(expected: Expected) -> Naming:
 
 
 def table_batches(data: Data, expected: Expected, reader: Reader) -> Iterator[Batch]:
-    table = open_table(data, expected.columns, reader.options, only_expected=True, naming=naming_for(expected))
-    needed, leaving = (among(names, table.columns) for names in (expected.columns, [*expected.released, *expected.ids]))
+    """New rows of a run, read as the fitted ones were."""
+    table = open_table(
+        data,
+        expected.columns,
+        reader.options,
+        only_expected=True,
+        if_present=expected.if_present,
+        naming=naming_for(expected),
+    )
+    present = unambiguous(expected.if_present, table.columns)
+    needed = among(expected.columns, table.columns)
+    leaving = among([*expected.released, *expected.ids], table.columns)
+    only_read = (needed | among(present, table.columns)) - leaving
     reader.dictionary = table.dictionary
-    whole = None  # ids that come as text, but were numbers at fit and still are, stay numbers for joins
-    for batch in table.without_declared_missing(needed - leaving).batches:
-        frame, start = selected(batch, expected.columns), reader.rows_before
+    numeric_ids = None  # ids that come as text, but were numbers at fit and still are, stay numbers for joins
+    for batch in table.without_declared_missing(only_read).batches:
+        frame, start = selected(batch, [*expected.columns, *present]), reader.rows_before
         ids = {name: as_whole_numbers(frame[name]) for name in expected.whole_ids if frame[name].dtype == pl.String}
-        if whole is None:
-            whole = [name for name in ids if ids[name] is not None]
+        if numeric_ids is None:
+            numeric_ids = [name for name in ids if ids[name] is not None]
             reader.learn_marks(batch)
         refuse(
             f"Column '{name}' turns from whole numbers to text after row {start:,}. Write all ids one way."
-            for name in whole
+            for name in numeric_ids
             if ids[name] is None
         )
         yield Batch(
-            frame=frame.with_columns(ids[name] for name in whole),
+            frame=frame.with_columns(ids[name] for name in numeric_ids),
             typed=reader.read(frame, expected.inputs),
             positions=start + np.arange(frame.height),
             unread=[name for name in table.columns if name not in needed],

@@ -10,6 +10,7 @@ import polars as pl
 
 from veilset.data.dataset import Batch, Dataset, Expected
 from veilset.data.formats import vectors
+from veilset.data.formats.inputs import as_input
 from veilset.data.formats.tables import Data, read_ahead
 from veilset.data.labels import splits
 from veilset.data.labels.roles import Roles, why_unusable
@@ -122,7 +123,7 @@ def _read(data: Data, expected: Expected, reader: Reader, progress: Progress) ->
     An array stands for either, whatever they were called. It has no ids, so its rows go by their order.
     """
     columns = data.columns if isinstance(data, pl.DataFrame) else []  # an array that was joined to its labels
-    if vectors.is_array(data) or (vectors.COLUMN in columns and not among(expected.columns[:1], columns)):
+    if as_input(data).format == "array" or (vectors.COLUMN in columns and not among(expected.columns[:1], columns)):
         kept = [name for name in expected.columns[1:] if name not in (*expected.inputs, *expected.ids)]
         expected = replace(expected, columns=[vectors.COLUMN, *kept], inputs={}, whole_ids=())
     for batch in table_batches(data, expected, reader):

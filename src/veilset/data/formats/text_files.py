@@ -1,4 +1,4 @@
-"""CSV and Excel files as rows of text cells, before anything is known about headers or types."""
+"""CSV and other text files as rows of cells, before anything is known about headers or types."""
 
 import bz2
 import codecs
@@ -17,22 +17,18 @@ from pathlib import Path
 from typing import IO, Any
 
 import charset_normalizer
-from python_calamine import CalamineError, CalamineWorkbook
 
 from veilset import limits
-from veilset.data.names import listed
 from veilset.errors import InputError
 from veilset.settings import ReadOptions
 
 Row = tuple[int, list[str]]  # the line number as an editor shows it, and the cells
 
 STDIN = Path("-")
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
-LABELS_SHEET = "Codes and labels"  # beside the rows, in a workbook that veilset writes
 SEPARATORS = ",;\t| "
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits, as nearly all UTF-8 reads as cp1252 too, but garbled
-HEAD_LINES = 200
-HEAD_BYTES = 16_000_000
+HEAD_LINES = 200  # from which the separator and the header are judged
+HEAD_BYTES = 16_000_000  # from which the encoding is judged
 BINARY_STARTS = (b"PK\x03\x04", b"PAR1\x15", b"ARROW1\0", b"$FL2@", b"<stata_dta>", b"\x1f\x8b")
 
 
@@ -147,33 +143,3 @@ def text_rows(path: Path, options: ReadOptions) -> tuple[str, Iterator[Row]]:
             raise InputError(f"{path} is no valid CSV after line {number} ({error}). Check its quotes.") from error
 
     return separator, rows()
-
-
-def _cell(value: object) -> str:
-    """A number keeps every digit, and never has exactly three decimals, which as text could be thousands."""
-    if not isinstance(value, float):
-        return str(value)
-    text = repr(value).removesuffix(".0")
-    return f"{text}0" if text[-4:-3] == "." and "e" not in text else text
-
-
-def sheets(path: Path, options: ReadOptions) -> dict[str, list[Row]]:
-    """The rows of each sheet that has any, or of the one sheet asked for."""
-    try:
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                if sum(part.file_size for part in archive.infolist()) > limits.UNPACKED_BYTES:
-                    raise InputError(f"{path} unpacks to over {limits.UNPACKED_BYTES:,} bytes. Save it as CSV.")
-        book = CalamineWorkbook.from_path(path)
-        if options.sheet is not None and options.sheet not in book.sheet_names:
-            raise InputError(f"{path} has no sheet '{options.sheet}'. It has {listed(book.sheet_names)}.")
-        found = {}
-        for name in book.sheet_names if options.sheet is None else [options.sheet]:
-            sheet = book.get_sheet_by_name(name)
-            if sheet.start is not None:
-                found[name] = [
-                    (i, list(map(_cell, row))) for i, row in enumerate(sheet.to_python(), sheet.start[0] + 1)
-                ]
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} cannot be read as a workbook. Save it again, without a password.") from error
-    return found
