@@ -168,7 +168,8 @@ def test_an_audit_of_a_run_has_its_heading_its_cost_and_its_whole_command():
     page = words(audit_page(audit))
     assert "What each released column tells about sex" in page
     assert "What each original column tells about sex" in words(audit_page(record()))
-    assert "What it cost When the run was fitted: 19.7% of the cells" in page
+    assert "What it cost When the run was fitted (not measured on these rows): 19.7% of the cells" in page
+    assert "researchers get When the run was fitted (not measured on these rows): 200 random" in page
     assert "veilset audit DATA --sensitive 'marital status' --seed 0 --run run" in page
 
 
@@ -192,14 +193,16 @@ def test_ids_and_order_that_tell_come_with_their_remedy(said, column, flag):
 
 
 def test_the_owner_reads_what_researchers_will_get(said):
-    assert "2% of the clear findings were reversed or halved and 4% of the null findings became" in said(analysed())
+    shown = said(analysed())
+    assert "2.0% of the clear effects were reversed or halved, and 4.0% of the effects that are not there" in shown
+    assert "overlap by 77%. A second sample of the same population would reach 71%." in shown
 
 
 def test_a_named_regression_is_shown_before_and_after():
-    assert "wage: 0.58 (0.525 to 0.641) before, 1.2 (1.09 to 1.33) after: reversed" in terminal(analysed())
+    assert "wage: 0.580 (0.525 to 0.641) before, 1.200 (1.085 to 1.326) after: reversed" in terminal(analysed())
     page = words(audit_page(analysed()))
     assert (
-        "(odds ratios) Term Real table Release Finding wage 0.58 (0.525 to 0.641) 1.2 (1.09 to 1.33) reversed" in page
+        "(odds ratios) Term Real table Release Finding wage 0.580 (0.525 to 0.641) 1.200 (1.085 to 1.326) reversed" in page
     )
     assert "1.57 (1.42 to 1.73) same job[T.nurse] 1.65 (1.49 to 1.82) not estimable" in page
 

@@ -117,6 +117,27 @@ def analysed():
     return audit
 
 
+def with_stand_ins():
+    """A survey's record with all that a fit of today adds: stand-ins, a design, and what ids and later waves get."""
+    audit = record("format3-columns", stand_ins=0.12, max_attack_auc=0.62)
+    audit["roles"] |= {"id": ["person"], "stratum": ["region"], "cluster": ["school"]}
+    bound = {"view": "release", "auc": 0.62, "without_stand_ins": 0.636, "shared": 0.5, "distinguishable": 0.05}
+    audit["sensitive"]["sex"]["bounds"] = [bound]
+    errors = {"wage": {"before": 12.3, "after": 12.1}, "job": {"category": "nurse", "before": 0.021, "after": 0.012}}
+    analyses = audit["fidelity"]["analyses"]
+    analyses |= {
+        "coverage": 0.94,
+        "widening": 1.034,
+        "later": {"regressions": 200, "overlap": 0.8, "lost": 0.01, "invented": 0.01, "widening": 1.41},
+        "joined": 0.77,
+        "joined_lost": 0.15,
+        "design": {"stratum": "region", "cluster": "school", "strata": 4, "clusters": 40, "columns": errors},
+    }
+    for column in audit["fidelity"]["columns"].values():
+        column["joined"] = 1 - column["altered"]
+    return decided(audit)
+
+
 def long_names():
     audit = analysed() | {"utility": record("format1-table")["utility"], "earlier": record()}
     return renamed(
@@ -137,6 +158,9 @@ REPORTS = {
     "images": lambda: audit_page(IMAGES, STRIP),
     "columns": lambda: veilset.load(GOLDEN / "format2-columns").report(),
     "codebook": lambda: codebook_page(veilset.load(GOLDEN / "format2-columns").audit.model_dump()),
+    "stand-ins": lambda: audit_page(with_stand_ins()),
+    "codebook with stand-ins": lambda: codebook_page(with_stand_ins()),
+    "score": lambda: veilset.load(GOLDEN / "format3-table").report(),
     "vectors": lambda: veilset.load(GOLDEN / "format2-vector").report(),
     "comparison": comparison_page,
     "frontier": lambda: frontier_page(frontier()),

@@ -1,7 +1,9 @@
 """Progress bars and messages. Users' text is printed as text, never as markup."""
 
 import io
+import re
 import sys
+import textwrap
 import time
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager, nullcontext
@@ -46,8 +48,18 @@ def prepare_streams() -> None:
             setattr(sys, name, io.TextIOWrapper(buffer, stream.encoding, stream.errors, line_buffering=True))
 
 
+def _wrapped(text: str, width: int) -> str:
+    """A long line of a summary goes on under its own start, and not under the word that heads it."""
+    lines = []
+    for line in text.split("\n"):
+        heading = re.match(r"  .{10} (?=\S)", line)
+        indent = " " * heading.end() if heading else ""
+        lines += textwrap.wrap(line, width, subsequent_indent=indent, break_on_hyphens=False) if heading else [line]
+    return "\n".join(lines)
+
+
 def say(text: str) -> None:
-    line = Text(printable(text))
+    line = Text(_wrapped(printable(text), max(out.width, 40)) if out.is_terminal else printable(text))
     for word, style in COLOURS.items():
         line.highlight_regex(rf"(?m)^{word}(?=:)", style)
     line.highlight_regex(r"(?m)^Next:", "bold")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from veilset.report.names import Record
 
 MOST_CHARTS = 12
+LEAST_SHIFT, LEAST_CHANGE = 0.005, 0.01  # of a share, and of Cramér's V, that is worth a reader's attention
 MOST_BARS = 13  # the deciles of a number, with room for its common values and blanks
 
 
@@ -28,4 +29,8 @@ def _chart(column: Record) -> Chart:
 
 def most_moved(fidelity: Record) -> dict[str, Chart]:
     moved = sorted(fidelity["columns"].items(), key=lambda item: -largest_shift(item[1]))
-    return {name: _chart(column) for name, column in moved[:MOST_CHARTS] if largest_shift(column)}
+    return {name: _chart(column) for name, column in moved[:MOST_CHARTS] if largest_shift(column) >= LEAST_SHIFT}
+
+
+def moved_pairs(fidelity: Record) -> list[Record]:
+    return [pair for pair in fidelity["pairs"] if abs(pair["after"] - pair["before"]) >= LEAST_CHANGE]

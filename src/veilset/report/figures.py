@@ -1,11 +1,11 @@
-"""The figures behind a verdict, each beside its limit, and those of the regressions that the owner named."""
+"""The figures behind a verdict, each beside its limit."""
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from veilset.audit.record import RAW
 from veilset.report.names import Record, joined
+from veilset.report.privacy import worst_exposure
 
 
 @dataclass(frozen=True)
@@ -16,113 +16,91 @@ class Figure:
     limit: float | None = None
     before: float | None = None  # from the raw data
     decimals: int = 3
+    is_control: bool = False  # it can withdraw a PASS, but need not confirm one
 
     @property
     def state(self) -> str:
-        """Over its limit, open while the interval reaches over it, and otherwise nothing."""
+        """Either "over" its limit, or "open" while the interval reaches over it, or nothing."""
         low, high = self.interval or (self.value, self.value)
-        return "" if self.limit is None or high <= self.limit else "over" if low > self.limit else "open"
+        if self.limit is None or high <= self.limit:
+            return ""
+        if low > self.limit:
+            return "over"
+        return "" if self.is_control else "open"
 
 
-def _of_attack(subject: str, attack: Record, limit: float, before: float | None = None) -> Iterator[Figure]:
+def _of_attack(
+    subject: str, attack: Record, limit: float, before: float | None = None, *, is_control: bool = False
+) -> Iterator[Figure]:
     """The mean over the groups, after any group that fails where the mean does not."""
-    mean = Figure(f"{subject} (attack AUC)", attack["auc"], attack["interval"], limit, before)
+    label = f"{subject} ({'control attack' if is_control else 'attack'} AUC)"
+    mean = Figure(label, attack["auc"], attack["interval"], limit, before, is_control=is_control)
     for group in attack["groups"]:
-        own = Figure(f"{subject}, in the group '{group['name']}'", group["auc"], group["interval"], limit)
-        if own.interval and own.state == "over" != mean.state:
-            yield own
+        single = Figure(f"{subject}, in the group '{group['name']}'", group["auc"], group["interval"], limit)
+        if single.interval and single.state == "over" and mean.state != "over":
+            yield single
     yield mean
-    if exposed := attack["exposure"]:
-        label = f"{subject}, for the most exposed (times the odds)"
-        yield Figure(label, max(exposed["ratio"], 1), limit=exposed["limit"], decimals=1)
+    if exposure := attack["exposure"]:
+        label = f"{subject}, for the most exposed (at least this many times the odds)"
+        lowest = Figure(label, max(exposure["ratio"], 1), limit=exposure["limit"], decimals=1)
+        yield lowest
+        if lowest.value > 1 and not lowest.state and (exposure.get("estimate") or 0) > exposure["limit"]:
+            yield replace(lowest, label=f"{subject}, for the most exposed (best estimate)", value=exposure["estimate"])
 
 
 def _of_leak(name: str, leak: Record, limit: float) -> Iterator[Figure]:
-    raw = leak["controls"].get(RAW, {}).get("auc")
-    yield from _of_attack(f"Leakage of {name}", leak | {"auc": leak["attack_auc"]}, limit, raw)
+    subjects = {"release": f"Leakage of {name}", "known": f"What the release adds on {name}"}
+    for bound in leak["bounds"]:
+        yield Figure(f"{subjects[bound['view']]} (bound on the AUC)", bound["auc"], limit=limit)
+    is_control, raw = bool(leak["bounds"]), leak["controls"].get(RAW, {}).get("auc")
+    attack = leak | {"auc": leak["attack_auc"], "exposure": worst_exposure(leak)}
+    yield from _of_attack(subjects["release"], attack, limit, raw, is_control=is_control)
     if known := leak["known"]:
         for key, source in (("alone", "alone"), ("together", "and the release")):
             label = f"Leakage of {name} from {joined(known['columns'])} {source}"
             yield Figure(label, known[key]["auc"], known[key]["interval"])
-        yield from _of_attack(f"What the release adds on {name}", known | known["added"], limit)
+        yield from _of_attack(subjects["known"], known | known["added"], limit, is_control=is_control)
 
 
 def _of_cause(cause: Record, audit: Record) -> Iterator[Figure]:
     """The figures that are shown only where they withhold a PASS."""
     name, limit = cause["sensitive"], audit["max_attack_auc"]
-    leak, subject = audit["sensitive"].get(name), f"Leakage of {name}"
+    if not (leak := audit["sensitive"].get(name)):
+        return
+    subject, attack = f"Leakage of {name}", leak | {"auc": leak["attack_auc"]}
+    if cause["view"] == "known":
+        subject, attack = f"What the release adds on {name}", leak["known"] | leak["known"]["added"]
     match cause["reason"], cause["view"]:
         case _, "validation":
             yield from _of_attack(f"{subject} on the validation rows", leak["on_validation"], limit)
         case _, "copies":
-            yield from _of_attack(f"{subject} if equal rows are copies", leak["as_copies"], limit)
+            yield from _of_attack(f"{subject} if equal rows are copies", leak["as_copies"] | {"exposure": None}, limit)
         case "projection", _:
-            projected = leak["projection"]
+            projected = attack["projection"]
             yield Figure(f"{subject} with more labelled rows", projected["auc"], (0, projected["upper"]), limit)
         case "few rows", _:
-            upper = leak["interval"][1] + leak["allowance"]
-            yield Figure(f"{subject}, allowing for few rows", leak["attack_auc"], (0, upper), limit)
+            upper = attack["interval"][1] + attack["allowance"]
+            yield Figure(f"{subject}, allowing for few rows", attack["auc"], (0, upper), limit)
         case "order" | "id", _:
-            for one in (one for one in audit["giveaways"] if one["sensitive"] == name):
-                yield Figure(
-                    f"{subject} from {one['column'] or 'the order of rows'}", one["auc"], one["interval"], limit
-                )
+            for giveaway in audit["giveaways"]:
+                if giveaway["sensitive"] == name:
+                    source = giveaway["column"] or "the order of rows"
+                    yield Figure(f"{subject} from {source}", giveaway["auc"], giveaway["interval"], limit)
 
 
 def figures(audit: Record) -> dict[str, Figure]:
-    found = [one for cause in audit["causes"] for one in _of_cause(cause, audit) if one.state]
+    """By label, with those that withhold a PASS first."""
+    shown = [figure for cause in audit["causes"] for figure in _of_cause(cause, audit) if figure.state]
     for name, leak in audit["sensitive"].items():
-        found += _of_leak(name, leak, audit["max_attack_auc"])
-    found += [
-        Figure(f"Utility for {name} ({one['metric']})", one["score"], one["interval"], before=one["raw_score"])
-        for name, one in audit["utility"].items()
-    ]
-    return {one.label: one for one in found}
+        shown += _of_leak(name, leak, audit["max_attack_auc"])
+    for name, utility in audit["utility"].items():
+        label = f"Utility for {name} ({utility['metric']})"
+        shown.append(Figure(label, utility["score"], utility["interval"], before=utility["raw_score"]))
+    return {figure.label: figure for figure in shown}
 
 
 def compared(frontier: Record) -> dict[str, str]:
     """The figures that some point of a comparison has, with their headings."""
     headings = {"utility": "Utility", "attack_auc": "Attack AUC", "overlap": "Overlap", "cells_kept": "Cells kept"}
     points = frontier["releases"] + frontier["alternatives"]
-    return {key: heading for key, heading in headings.items() if any(one[key] is not None for one in points)}
-
-
-@dataclass(frozen=True)
-class Term:
-    name: str
-    before: str
-    after: str
-    change: str  # in what a researcher would conclude, if any
-
-
-def _written(coefficient: Record | None, model: str) -> str:
-    if coefficient is None:
-        return "not estimable"
-    numbers = coefficient["value"], *coefficient["interval"]
-    scaled = [math.exp(min(one, 700)) if model == "logistic" else one for one in numbers]  # e^710 is no float
-    return "{} ({} to {})".format(*(f"{one:,.0f}" if 100 <= abs(one) < 1e9 else f"{one:.3g}" for one in scaled))
-
-
-def _change(before: Record, after: Record | None) -> str:
-    old, new = ((low > 0) - (high < 0) for low, high in (before["interval"], after["interval"] if after else (0, 0)))
-    if old != new:
-        return "reversed" if old and new else "no longer significant" if old else "newly significant"
-    is_apart = after and (after["interval"][0] > before["interval"][1] or after["interval"][1] < before["interval"][0])
-    return "of another size" if is_apart else ""
-
-
-def regressions(audit: Record) -> dict[str, list[Term]]:
-    """Each `--analysis`, under its formula and unit."""
-    analyses = audit["fidelity"] and audit["fidelity"]["analyses"]
-    return {
-        f"{one['formula']} ({'odds ratios' if one['model'] == 'logistic' else 'coefficients'})": [
-            Term(
-                term["name"],
-                _written(term["before"], one["model"]),
-                _written(term["after"], one["model"]),
-                _change(term["before"], term["after"]),
-            )
-            for term in one["terms"]
-        ]
-        for one in (analyses["named"] if analyses else [])
-    }
+    return {key: heading for key, heading in headings.items() if any(point[key] is not None for point in points)}

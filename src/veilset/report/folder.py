@@ -12,8 +12,11 @@ def rendered(audit: Record, gallery: bytes | None = None) -> dict[str, str]:
     files = {run_folder.REPORT: audit_page(audit, gallery)}
     if audit["contents"]:
         files[run_folder.CODEBOOK] = codebook_page(audit)
-    if made := audit["provenance"]:
-        usage = f"# To repeat it: veilset {made['command']} DATA --config {run_folder.CONFIG} --out FOLDER"
-        further = " --labels FILE" * bool(made["labels"]) + " --run RUN" * bool(audit["earlier"])
-        files[run_folder.CONFIG] = f"{usage}{further}\n{tomli_w.dumps(made['settings'])}"
+    if provenance := audit["provenance"]:
+        usage = f"# To repeat it: veilset {provenance['command']} DATA --config {run_folder.CONFIG} --out FOLDER"
+        if provenance["labels"]:
+            usage += " --labels FILE"
+        if audit["earlier"]:
+            usage += " --run RUN"
+        files[run_folder.CONFIG] = f"{usage}\n{tomli_w.dumps(provenance['settings'])}"
     return files

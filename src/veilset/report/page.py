@@ -7,11 +7,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from veilset.audit import record
-from veilset.report import charts, figures, groups_plot, names, overview, plots
+from veilset.report import charts, figures, groups_plot, names, numbers, overview, plots, privacy, usefulness
 from veilset.report.names import Record
+from veilset.report.regressions import regressions
 
 CONTROLS = {
     record.RAW: "should succeed, or the attackers prove little",
@@ -44,10 +45,16 @@ _templates.filters["interval"] = lambda pair: (
     f"{f'{pair[0]:.3f}' if pair[0] else 'up'} to {pair[1]:.3f}" if pair else "–"
 )
 _templates.filters["in_full"] = lambda name: names.as_html(names.short(name, 4 * names.LONGEST))
+_templates.filters["plain"] = lambda text: escape(names.printable(text))  # for a <title>, which takes no markup
 _templates.filters["quoted"] = shlex.quote
 _templates.filters["joined"] = names.joined
 _templates.filters["groups_plot"] = groups_plot.groups
 _templates.filters["count"] = "{:,}".format
+_templates.filters["share"] = numbers.share
+_templates.filters["factor"] = numbers.factor
+_templates.filters["without_noise"] = numbers.without_noise
+_templates.filters["like"] = lambda value, step: numbers.with_decimals(value, numbers.decimals_for(step))
+_templates.globals.update(overview=overview, privacy=privacy, usefulness=usefulness)
 
 
 def render(template: str, **values: Any) -> str:
@@ -56,11 +63,11 @@ def render(template: str, **values: Any) -> str:
 
 def _command(audit: Record) -> list[tuple[str, str]]:
     """The flags that made a record, each with its value as a shell needs it."""
-    made = audit["provenance"]
-    given = {"labels": made["labels"]["name"] if made["labels"] else []}
+    provenance = audit["provenance"]
+    labels = {"labels": provenance["labels"]["name"]} if provenance["labels"] else {}
     return [
         (f"--{flag}", "" if item is True else shlex.quote(str(item)))
-        for flag, value in (given | made["settings"]).items()
+        for flag, value in (labels | provenance["settings"]).items()
         for item in (value if isinstance(value, list) else [value])
     ]
 
@@ -68,13 +75,16 @@ def _command(audit: Record) -> list[tuple[str, str]]:
 def audit_page(audit: Record, gallery: bytes | None = None) -> str:
     plot = None
     if audit["utility"] and plots.AVAILABLE:
+        utilities = audit["utility"].values()
         worst = max(audit["sensitive"].values(), key=lambda leak: leak["attack_auc"])
-        point = {**worst, "name": "this release", "utility": fmean(one["score"] for one in audit["utility"].values())}
-        metric = ", ".join(dict.fromkeys(one["metric"] for one in audit["utility"].values()))
+        point = {**worst, "name": "this release", "utility": fmean(utility["score"] for utility in utilities)}
+        metric = ", ".join(dict.fromkeys(utility["metric"] for utility in utilities))
         plot = plots.trade_off([point], audit["alternatives"], metric, audit["max_attack_auc"])
     return render(
         "audit.html",
         **audit,
+        title=overview.title(audit),
+        has_bounds=privacy.has_bounds(audit),
         plot=plot,
         long_names=names.long_names(audit),
         is_earlier=overview.is_earlier(audit),
@@ -83,12 +93,12 @@ def audit_page(audit: Record, gallery: bytes | None = None) -> str:
         answers=overview.answers(audit),
         figures=figures.figures(audit),
         at_fit=audit["earlier"] and figures.figures(audit["earlier"]),
-        regressions=figures.regressions(audit),
+        regressions=regressions(audit),
         charts=audit["fidelity"] and charts.most_moved(audit["fidelity"]),
         command=audit["provenance"] and _command(audit),
         gallery=gallery and plots.data_uri(gallery, "png"),
         purposes=CONTROLS,
-        overview=overview,
+        moved_pairs=charts.moved_pairs(audit["fidelity"]) if audit["fidelity"] else [],
     )
 
 

@@ -1,0 +1,149 @@
+"""What a release leaks, who is exposed and who can be recognised, in plain words."""
+
+from collections.abc import Iterator
+from statistics import fmean
+
+from veilset.audit.record import RAW
+from veilset.report.names import Record, joined
+
+AUC = (
+    "AUC says how well something can be guessed. Shown one person from a group and one from outside it, it is how "
+    "often a guesser tells which is which: 0.5 is a coin toss, and 1 is certainty."
+)
+
+
+def has_bounds(audit: Record) -> bool:
+    """Whether stand-ins are the ground of the verdict, so that the attacks are only a control."""
+    return any(leak["bounds"] for leak in audit["sensitive"].values())
+
+
+def _bound(name: str, bound: Record, leak: Record) -> str:
+    source = "for the unaltered table" if bound["is_of_raw_table"] else "without stand-ins"
+    if bound["view"] == "known":
+        columns = joined(leak["known"]["columns"]) if leak["known"] else "the known columns"
+        claim = f"the release adds at most AUC {bound['auc']:.3f} for {name} to what a recipient learns from {columns}"
+    else:
+        claim = f"an attacker reaches at most AUC {bound['auc']:.3f} for {name}"
+    return (
+        f"With the stand-ins, {claim}, if the audit's upper bound of {bound['without_stand_ins']:.3f} {source} holds."
+    )
+
+
+def _beside_known(known: Record) -> str:
+    adds_nothing = known["verdict"] == "PASS" and known["added"]["interval"][0] <= 0.5
+    figures = f"AUC {known['alone']['auc']:.3f} without it, {known['together']['auc']:.3f} with it"
+    added = "nothing measurable" if adds_nothing else f"as much as AUC {known['added']['auc']:.3f}"
+    return f"The release adds {added} to what the recipient learns from {joined(known['columns'])} ({figures})."
+
+
+def _beside_one_cell(name: str, single: Record, limit: float) -> str:
+    added = single["added"]["auc"]
+    return (
+        f"Someone who already knows a person's true {single['column']} guesses {name} at AUC "
+        f"{single['alone']['auc']:.3f} without the release, and at {single['together']['auc']:.3f} with it. "
+        f"So it adds as much as {added:.3f}{', which is over your limit' if added > limit else ''}. "
+        "The verdict covers such a recipient only if you name the column with --quasi."
+    )
+
+
+def accuracy_gap(audit: Record) -> str | None:
+    """The image paper's figures: the mean accuracy on the targets, and the best attack's accuracy."""
+    accuracies = [utility["accuracy"] for utility in audit["utility"].values()]
+    if not audit["reconstruction"] or not accuracies or None in accuracies:
+        return None
+    utility, attack = fmean(accuracies), max(leak["accuracy"] for leak in audit["sensitive"].values())
+    return f"As accuracies: utility {utility:.1%}, attack {attack:.1%}, a gap of {100 * (utility - attack):.1f} points."
+
+
+def leakage(audit: Record) -> Iterator[str]:
+    for name, leak in audit["sensitive"].items():
+        yield from (_bound(name, bound, leak) for bound in leak["bounds"])
+        comparisons = []
+        if raw := leak["controls"].get(RAW):
+            comparisons.append(f"{raw['auc']:.3f} from the raw data")
+        if at_fit := audit["earlier"] and audit["earlier"]["sensitive"].get(name):
+            comparisons.append(f"{at_fit['attack_auc']:.3f} when the run was fitted")
+        against = f", against {joined(comparisons)}" if comparisons else ""
+        attack = "As a control, a quick attack on the final file" if leak["bounds"] else "The best attack"
+        yield f"{attack} guessed {name} at AUC {leak['attack_auc']:.3f}{against}."
+        if leak["known"]:
+            yield _beside_known(leak["known"])
+        if leak.get("single_known"):
+            yield _beside_one_cell(name, leak["single_known"], audit["max_attack_auc"])
+        if leak["verdict"] == "PASS" and (certified := leak["certified_balanced_accuracy"]):
+            yield (
+                f"From one row, no attacker can guess right more than {certified:.1%} of the time, with all groups "
+                f"counted alike (guessing blindly gets {leak['certificate']['chance']:.1%}; with 95% confidence)."
+            )
+    if gap := accuracy_gap(audit):
+        psnr = audit["reconstruction"]["metrics"]["PSNR"]
+        yield gap
+        yield (
+            f"An attacker rebuilds the images at a PSNR of {psnr['attack']:.2f} dB, where higher is closer. "
+            f"The average image, which needs no release, has {psnr['mean_image']:.2f}."
+        )
+
+
+def worst_exposure(leak: Record) -> Record | None:
+    """From the release alone, whether equal rows are different people or copies."""
+    exposures = [attack["exposure"] for attack in (leak, leak["as_copies"]) if attack and attack["exposure"]]
+    return max(exposures, key=lambda exposure: exposure["ratio"], default=None)
+
+
+def _exposed(name: str, exposure: Record, recipient: str = "") -> Iterator[str]:
+    ratio, limit, estimate = exposure["ratio"], exposure["limit"], exposure.get("estimate")
+    if ratio <= 1:
+        yield f"No small group of people was found whose {name} is much easier to guess{recipient}."
+        return
+    likely = f", and likely {estimate:.1f} times" if estimate and estimate > limit >= ratio else ""
+    yield (
+        f"For the people whose {name} is easiest to guess{recipient}, an attacker's odds improve at least "
+        f"{ratio:.1f} times{likely}. The limit is {limit:g} times."
+    )
+    if ratio > limit or likely:
+        through = f", and stand out through {joined(exposure['columns'])}" if exposure["columns"] else ""
+        yield f"They are {exposure['share']:.1%} of the group '{exposure['group']}'{through}."
+
+
+def _single_groups(name: str, leak: Record, limit: float) -> Iterator[str]:
+    """Of two groups, each has the mean's own figure."""
+    if len(leak["groups"]) <= 2:
+        return
+    groups = {group["name"]: group for group in leak["groups"] if group["interval"]}
+
+    def listed(names: list[str]) -> str:
+        return joined(f"'{name}' (AUC {groups[name]['auc']:.3f})" if name in groups else f"'{name}'" for name in names)
+
+    if over := [name for name, group in groups.items() if group["interval"][0] > limit]:
+        yield f"Groups of {name} that are over the limit: {listed(over)}."
+    if unsure := [group for group in leak["unconfirmed"] if group not in over]:
+        yield (
+            f"The limit applies to the mean over the groups of {name}. Taken singly, these could be over it, as their "
+            f"rows are too few to tell: {listed(unsure)}."
+        )
+
+
+def exposure(audit: Record) -> Iterator[str]:
+    for name, leak in audit["sensitive"].items():
+        if worst := worst_exposure(leak):
+            yield from _exposed(name, worst)
+        else:
+            yield f"The earlier audit did not measure whether single people's {name} is given away."
+        if (known := leak["known"]) and known["exposure"]["ratio"] > 1:
+            yield from _exposed(name, known["exposure"], f" for a recipient who knows {joined(known['columns'])}")
+        yield from _single_groups(name, leak, audit["max_attack_auc"])
+
+
+def identity(audit: Record) -> Iterator[str]:
+    if not (matches := audit["reidentification"]):
+        yield "Identity was not tested. To test it, name the columns that a recipient could look up with --quasi."
+        return
+    yield f"{matches['unique']:,} of {matches['people']:,} people are unique on {joined(matches['columns'])}."
+    if not (released := matches["released"]):
+        yield "None of these columns is released, so nobody can be matched on them."
+    else:
+        columns = "these columns" if released == matches["columns"] else f"the released {joined(released)}"
+        yield f"A match on {columns} would link {matches['linked']:,} of them to their own row and to no other."
+        if not audit["release"]:
+            yield "The released cells were taken as true."
+    yield "These counts are no part of the verdict."
