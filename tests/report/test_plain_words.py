@@ -77,7 +77,12 @@ def test_a_codebook_does_not_promise_the_limit_for_each_of_several_groups():
 def test_exposure_is_one_figure_on_a_page():
     audit = record("format3-table")
     leak = audit["sensitive"]["sex"]
-    leak["as_copies"] = {"auc": 0.6, "interval": (0.58, 0.62), "groups": [], "exposure": leak["exposure"] | {"ratio": 1.8}}
+    leak["as_copies"] = {
+        "auc": 0.6,
+        "interval": (0.58, 0.62),
+        "groups": [],
+        "exposure": leak["exposure"] | {"ratio": 1.8},
+    }
     shown = first_screen(audit)
     assert "improve at least 1.8 times" in shown
     assert "times the odds) 1.8 22" in shown

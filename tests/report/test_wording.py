@@ -202,7 +202,8 @@ def test_a_named_regression_is_shown_before_and_after():
     assert "wage: 0.580 (0.525 to 0.641) before, 1.200 (1.085 to 1.326) after: reversed" in terminal(analysed())
     page = words(audit_page(analysed()))
     assert (
-        "(odds ratios) Term Real table Release Finding wage 0.580 (0.525 to 0.641) 1.200 (1.085 to 1.326) reversed" in page
+        "(odds ratios) Term Real table Release Finding wage 0.580 (0.525 to 0.641) 1.200 (1.085 to 1.326) reversed"
+        in page
     )
     assert "1.57 (1.42 to 1.73) same job[T.nurse] 1.65 (1.49 to 1.82) not estimable" in page
 

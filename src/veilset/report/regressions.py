@@ -28,7 +28,7 @@ def _change(before: Record | None, after: Record | None) -> str:
     if before is None:
         return "newly estimable" if after else ""
     if after is None:
-        return "no longer estimable"
+        return "lost"
     (old_low, old_high), (new_low, new_high) = before["interval"], after["interval"]
     old_sign, new_sign = (old_low > 0) - (old_high < 0), (new_low > 0) - (new_high < 0)
     if old_sign != new_sign:

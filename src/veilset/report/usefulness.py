@@ -15,7 +15,7 @@ SHRUNK = 0.9  # a design-based standard error under this share of the true one i
 def stand_ins(audit: Record) -> Iterator[str]:
     if audit["stand_ins"]:
         kept = audit["roles"].get("keep", []) + audit["roles"].get("id", [])
-        real = f" Only {joined(kept)} {'are' if len(kept) > 1 else 'is'} theirs." if kept else ""
+        real = f" It takes only {joined(kept)} from theirs." if kept else ""
         yield (
             f"{share(audit['stand_ins'])} of the people have a stand-in: a made-up row in place of their own.{real} "
             "Stand-ins are not marked."
