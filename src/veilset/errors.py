@@ -42,9 +42,9 @@ class DriftError(InputError):
 
 def refuse(problems: Iterable[str]) -> None:
     """Raise one error that lists every problem, if there is any."""
-    found = list(dict.fromkeys(problems))
-    if found:
-        raise InputError("\n".join(found))
+    distinct = list(dict.fromkeys(problems))
+    if distinct:
+        raise InputError("\n".join(distinct))
 
 
 def require_torch(job: str) -> None:

@@ -1,4 +1,7 @@
-"""Limits on input. Past one of them comes a quick refusal; docs/reference/files.md lists them."""
+"""Limits on input. Past one of them comes a quick refusal; docs/reference/files.md lists them.
+
+They are round numbers that bound time and memory, or what a few people could be recognised by.
+"""
 
 COLUMNS = 5_000
 FORMULA_DEPTH = 32
@@ -24,8 +27,8 @@ LISTED = 8  # names or rows in one message
 SAMPLE_ROWS = 100_000  # of a larger table, `fit` and `audit` take about this many
 SAMPLE_PEOPLE = 12_000  # and more where those would be the rows of fewer people
 
-FEWEST_ROWS = 50
+FEWEST_ROWS = 50  # people in a table that can be fitted or audited
 FEWEST_SHARING = 20  # people behind any category that a recipe stores
-FEWEST_IN_BIN = 10
+FEWEST_IN_BIN = 10  # people behind any range or single number that a release stores
 FEWEST_NAMED = 5  # rows of a group whose name may appear in a report
 FEWEST_MEASURED = 20  # audit rows of a group that counts towards the attack AUC

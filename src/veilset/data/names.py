@@ -21,11 +21,11 @@ def find_columns(wanted: Iterable[str], present: Sequence[str]) -> dict[str, str
     spellings: dict[str, list[str]] = {}
     for column in present:
         spellings.setdefault(plain(column), []).append(column)
-    found, problems = {}, []
+    column_of, problems = {}, []
     for name in wanted:
         matches = spellings.get(plain(name), [])
         if name in matches or len(matches) == 1:
-            found[name] = name if name in matches else matches[0]
+            column_of[name] = name if name in matches else matches[0]
         elif matches:
             problems.append(f"'{name}' could be {listed(matches)}. Spell it exactly as in the header.")
         elif nearest := difflib.get_close_matches(plain(name), spellings, n=1):
@@ -33,16 +33,17 @@ def find_columns(wanted: Iterable[str], present: Sequence[str]) -> dict[str, str
         else:
             problems.append(f"There is no column '{name}'. Add it, or check its spelling against the header.")
     refuse(problems)
-    return found
+    return column_of
 
 
 def selected(frame: pl.DataFrame, wanted: Iterable[str]) -> pl.DataFrame:
     """The wanted columns, under the wanted spelling of their names."""
-    found = find_columns(wanted, frame.columns)
-    return pl.DataFrame([frame[column].alias(name) for name, column in found.items()])
+    column_of = find_columns(wanted, frame.columns)
+    return pl.DataFrame([frame[column].alias(name) for name, column in column_of.items()])
 
 
 def unused(name: str, taken: Collection[str]) -> str:
+    """`name`, with as many underscores after it as make it new."""
     return unused(f"{name}_", taken) if name in taken else name
 
 

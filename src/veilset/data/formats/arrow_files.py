@@ -71,7 +71,7 @@ def arrow_labels(schema: pa.Schema, read: Callable[[str], pa.ChunkedArray], nami
     classes, chosen = _class_names(schema), naming.chosen(schema.names)
     described = (schema.pandas_metadata or {}).get("columns", [])
     categorical = {column["name"] for column in described if column.get("pandas_type") == "categorical"}
-    found: dict[str, ValueLabels | None] = {}
+    declared: dict[str, ValueLabels | None] = {}
     for field in (field for field in schema if field.name in chosen):
         stored = _frame(pa.schema([field]).empty_table()).dtypes[0]
         is_declared = stored == (pl.Enum if getattr(field.type, "ordered", False) else pl.Categorical)
@@ -80,19 +80,20 @@ def arrow_labels(schema: pa.Schema, read: Callable[[str], pa.ChunkedArray], nami
         if pa.types.is_dictionary(field.type):
             parts = [chunk.dictionary for chunk in read(field.name).chunks]
             values = pl.Series(pa.chunked_array(parts, field.type.value_type).unique())
-            found[field.name] = ValueLabels.of_categories(values)
+            declared[field.name] = ValueLabels.of_categories(values)
         elif field.name in classes and pa.types.is_integer(field.type):
             codes = pl.Series(read(field.name).unique())
             labels = dict(enumerate(classes[field.name]))
-            found[field.name] = ValueLabels.of_codes(labels, codes.filter(codes != NO_CLASS), naming)
+            declared[field.name] = ValueLabels.of_codes(labels, codes.filter(codes != NO_CLASS), naming)
         elif field.name in categorical:  # Parquet keeps the dictionary of text only
-            found[field.name] = ValueLabels.of_categories(pl.Series(read(field.name).unique()).drop_nulls().sort())
-    return {escaped(name): labels for name, labels in found.items() if labels}
+            declared[field.name] = ValueLabels.of_categories(pl.Series(read(field.name).unique()).drop_nulls().sort())
+    return {escaped(name): labels for name, labels in declared.items() if labels}
 
 
 def _plain(column: pl.Series) -> pl.Series:
     """pandas' intervals as their text, its calendar periods as their first day, and other extensions as stored."""
-    if not isinstance(kind := column.dtype, pl.Extension):
+    kind = column.dtype
+    if not isinstance(kind, pl.Extension):
         return column
     column, name = column.ext.storage(), kind.ext_name()
     notes = json.loads(kind.ext_metadata() or "{}") if name.startswith("pandas.") else {}
@@ -107,8 +108,9 @@ def _plain(column: pl.Series) -> pl.Series:
 
 def _frame(table: pa.Table | pa.RecordBatch) -> pl.DataFrame:
     for i, column in enumerate(table.columns):
-        if (held := for_polars(column)) is not column:
-            table = table.set_column(i, table.schema.names[i], held)
+        converted = for_polars(column)
+        if converted is not column:
+            table = table.set_column(i, table.schema.names[i], converted)
     return pl.DataFrame(table)
 
 
@@ -116,7 +118,9 @@ def from_arrow(table: pa.Table | pa.RecordBatch, labels: dict[str, ValueLabels])
     if len(set(table.schema.names)) < table.num_columns:
         raise InputError("The table has several columns of one name. Give each its own name.")
     frame = _frame(table).rename(escaped)
-    return frame.with_columns(labels[one.name].apply(one) if one.name in labels else _plain(one) for one in frame)
+    return frame.with_columns(
+        labels[column.name].apply(column) if column.name in labels else _plain(column) for column in frame
+    )
 
 
 def read_feather(path: Path, naming: Naming) -> pl.DataFrame:
@@ -125,7 +129,7 @@ def read_feather(path: Path, naming: Naming) -> pl.DataFrame:
     return from_arrow(table, arrow_labels(table.schema, table.column, naming))
 
 
-def _survey(path: Path) -> tuple[pa.Schema, Counter[str], int]:
+def _footer(path: Path) -> tuple[pa.Schema, Counter[str], int]:
     """From the footer alone: the schema, the values in each column, and the rows. An empty column has no type."""
     check_not_piped(path)
     with _parquet(path) as file:
@@ -138,7 +142,7 @@ def _survey(path: Path) -> tuple[pa.Schema, Counter[str], int]:
                 name = name.rpartition(".")[0]
             values[name] += chunk.num_values
             nulls[name] += (chunk.statistics and chunk.statistics.null_count) or 0
-    fields = [one.with_type(pa.null()) if nulls[one.name] == values[one.name] else one for one in schema]
+    fields = [field.with_type(pa.null()) if nulls[field.name] == values[field.name] else field for field in schema]
     return pa.schema(fields, schema.metadata), values, footer.num_rows
 
 
@@ -147,17 +151,20 @@ class Shards:
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self.paths = paths
-        schemas, values, rows = zip(*map(_survey, paths), strict=True)
+        schemas, values, rows = zip(*map(_footer, paths), strict=True)
         self.values, self.rows = sum(values, Counter[str]()), sum(rows)
         with _parquet(paths[0]) as file:
             first = file.schema_arrow
-        filled = {one.name: one for schema in schemas[::-1] for one in schema if one.type != pa.null()}
-        self.schema = pa.schema([filled.get(one.name, one) for one in first], first.metadata)
+        typed = {field.name: field for schema in schemas[::-1] for field in schema if field.type != pa.null()}
+        self.schema = pa.schema([typed.get(field.name, field) for field in first], first.metadata)
         for path, schema in zip(paths[1:], schemas[1:], strict=True):
-            odd = {one.name for one in schema if one.type not in (pa.null(), filled.get(one.name, one).type)}
-            if odd := odd | (set(schema.names) ^ set(first.names)):
+            differing = {
+                field.name for field in schema if field.type not in (pa.null(), typed.get(field.name, field).type)
+            }
+            differing |= set(schema.names) ^ set(first.names)
+            if differing:
                 raise InputError(
-                    f"{path} and {paths[0]} differ in {listed(sorted(odd))}. Give only the files of one table."
+                    f"{path} and {paths[0]} differ in {listed(sorted(differing))}. Give only the files of one table."
                 )
         self.columns = [escaped(name) for name in self.schema.names]
 
@@ -166,7 +173,9 @@ class Shards:
             with _parquet(path) as file:
                 for batch in file.iter_batches(rows, columns=schema.names):
                     empty = {
-                        one.name: pa.nulls(len(batch), one.type) for one in schema if batch[one.name].type != one.type
+                        field.name: pa.nulls(len(batch), field.type)
+                        for field in schema
+                        if batch[field.name].type != field.type
                     }
                     yield pa.record_batch([empty.get(name, batch[name]) for name in schema.names], schema=schema)
 
@@ -186,7 +195,6 @@ class Shards:
                     "Shorten them, or save the table without it."
                 )
         labels = arrow_labels(schema, self._column, naming)
-        read = (
-            self._read(schema, max(cells // max(sum(widths.values()), 1), 1)) if self.rows else [schema.empty_table()]
-        )
+        rows_a_batch = max(cells // max(sum(widths.values()), 1), 1)
+        read = self._read(schema, rows_a_batch) if self.rows else [schema.empty_table()]
         return (from_arrow(batch, labels) for batch in read)

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-SHOWN, SIDE, GAP = 8, 104, 6
+SHOWN = 8  # images in a row
+SIDE, GAP = 104, 6  # pixels
 
 
 def gallery(rows: Sequence[np.ndarray]) -> bytes:
@@ -19,5 +20,6 @@ def gallery(rows: Sequence[np.ndarray]) -> bytes:
 
 
 def as_png(image: Image.Image) -> bytes:
-    image.save(buffer := io.BytesIO(), "PNG")
+    buffer = io.BytesIO()
+    image.save(buffer, "PNG")
     return buffer.getvalue()

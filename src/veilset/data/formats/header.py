@@ -33,6 +33,7 @@ def names_found(cells: list[str], expected: Collection[str]) -> int:
 
 
 def _first_full_row(head: list[Row]) -> int:
+    """The first row of the usual width that is more than half filled. Those above it are titles."""
     width = Counter(len(cells) for _, cells in head).most_common(1)[0][0]
     most = max(_filled(cells) for _, cells in head)
     return next((i for i, (_, cells) in enumerate(head) if len(cells) >= width and _filled(cells) > most / 2), 0)
@@ -41,11 +42,11 @@ def _first_full_row(head: list[Row]) -> int:
 def _looks_like_data(cells: list[str], below: list[Row]) -> bool:
     """A header holds few numbers, and its names do not come up again in their columns."""
     texts = [(i, cell.strip()) for i, cell in enumerate(cells) if cell.strip()]
-    like = sum(
+    like_data = sum(
         bool(NUMBER.fullmatch(text)) or any(i < len(row) and row[i].strip() == text for _, row in below)
         for i, text in texts
     )
-    return like > len(texts) / 3
+    return like_data > len(texts) / 3
 
 
 def _lacks_row_names(head: list[Row], at: int) -> bool:
@@ -90,10 +91,12 @@ def _locate(head: list[Row], expected: Collection[str], options: ReadOptions, so
         at = next((i for i, (number, _) in enumerate(head) if number == options.header_row), None)
         if at is None:
             raise InputError(f"Line {options.header_row} of {source} is empty or missing. Check --header-row.")
-        return list(options.columns) or [""] * _lacks_row_names(head, at) + head[at][1], at + 1
+        header = ["", *head[at][1]] if _lacks_row_names(head, at) else head[at][1]
+        return list(options.columns) or header, at + 1
     at = _first_full_row(head)
     if options.columns:
-        return list(options.columns), at + (names_found(head[at][1], options.columns) > len(options.columns) / 2)
+        has_header = names_found(head[at][1], options.columns) > len(options.columns) / 2
+        return list(options.columns), at + 1 if has_header else at
     # Names that the caller is looking for tell the header from a title, group names or codes above it.
     hits = [names_found(cells, expected) for _, cells in head[at : at + 20]]
     if at and _lacks_row_names(head, at - 1):
@@ -129,6 +132,7 @@ def split_header(
 
 
 def _body(rows: Iterator[Row], header: list[str], source: str) -> Iterator[list[str]]:
+    """The rows of data, each as wide as the header. A row of another length, or of totals, is refused."""
     width = len(header)
     named = max((i + 1 for i, name in enumerate(header) if name.strip()), default=0)
     last, totals = 0, []

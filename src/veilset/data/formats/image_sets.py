@@ -84,10 +84,10 @@ def _image_column(frame: pl.DataFrame, roles: Roles) -> str | None:
     if called_so := [column.name for column in columns if plain(column.name) == "image"]:
         return called_so[0]
     taken = among(roles.named, frame.columns)
-    found = [column.name for column in columns if column.name not in taken and _starts_as_image(column)]
-    if len(found) > 1:
-        raise InputError(f"Columns {listed(found)} all hold images. Name all but one with --ignore.")
-    return found[0] if found else None
+    with_images = [column.name for column in columns if column.name not in taken and _starts_as_image(column)]
+    if len(with_images) > 1:
+        raise InputError(f"Columns {listed(with_images)} all hold images. Name all but one with --ignore.")
+    return with_images[0] if with_images else None
 
 
 def open_images(data: Data, roles: Roles, options: ReadOptions, naming: Naming = ALL) -> ImageSet:
@@ -147,13 +147,11 @@ def _listed(labels: pl.DataFrame, column: str, root: Path) -> ImageSet:
     if not any(_path(root, name).exists() for name in probes):
         folders = [folder for folder in sorted(root.iterdir()) if any(_path(folder, name).is_file() for name in probes)]
         if len(folders) != 1:
-            found = (
-                f"in several folders: {listed(folder.name for folder in folders)}"
-                if folders
-                else f"nowhere under {root}"
-            )
+            where = f"nowhere under {root}"
+            if folders:
+                where = f"in several folders: {listed(folder.name for folder in folders)}"
             raise InputError(
-                f"Column '{column}' names image files, but they are {found}. Write their paths from the folder of the "
+                f"Column '{column}' names image files, but they are {where}. Write their paths from the folder of the "
                 f"labels. If this is a table and not a set of images, pass --ignore '{column}'."
             )
         root = folders[0]

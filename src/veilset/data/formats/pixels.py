@@ -128,7 +128,8 @@ def squares(images: ImageSet, size: int, progress: Progress, *, skip_broken: boo
             pixels, guessed = square(image, size), guessed + image.info[GUESSED_RANGE]
         except InputError as error:
             pixels, count = None, count + 1
-            broken += [f"{images.name(row)}, as {error}"][: limits.LISTED - len(broken)]
+            if len(broken) < limits.LISTED:
+                broken.append(f"{images.name(row)}, as {error}")
         if not count or skip_broken:
             yield pixels
         elif count == limits.LISTED:

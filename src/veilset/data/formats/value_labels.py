@@ -15,13 +15,14 @@ MOST_UNLABELLED = 20  # with more values that have no label, a column holds amou
 class Naming:
     """Which declared columns get their names. The others keep the values that are stored."""
 
-    fitted: Collection[str] | None = None  # for new rows: those that got them at fit
-    also: Collection[str] = ()  # beside those, columns that are judged as they would be at fit
-    but: Collection[str] = ()
+    fitted: Collection[str] | None = None  # for new rows of a run: the columns that got their names at fit. None: all
+    also: Collection[str] = ()  # further columns of new rows, which get their names if they would have at fit
+    but: Collection[str] = ()  # columns that never do, as --number names them
     is_format2: bool = False  # whether the run is of format 1 or 2
     keeps_single_precision: bool = True  # runs before format 4 read a Stata float as a double, and key their draws so
 
     def chosen(self, columns: list[str]) -> set[str]:
+        """Those of `columns` that get their names, unless they turn out to hold amounts."""
         wanted = set(columns) if self.fitted is None else among([*self.fitted, *self.also], columns)
         return wanted - among(self.but, columns)
 
@@ -46,15 +47,15 @@ class ValueLabels:
         return ValueLabels(values, values.cast(pl.String) if has_fractions else as_text(values))
 
     @staticmethod
-    def of_codes(labels: dict, found: pl.Series, naming: Naming) -> "ValueLabels | None":
-        """A code in `found` that has no label is its own name. None if the column holds amounts."""
-        codes = pl.Series(list(labels), strict=False).cast(found.dtype, strict=False)
-        own = ValueLabels.of_categories(pl.concat([codes, found]).drop_nulls().unique().sort())
-        if not naming.is_fitted(found.name) and len(own.values) - codes.count() > MOST_UNLABELLED:
+    def of_codes(labels: dict, stored: pl.Series, naming: Naming) -> "ValueLabels | None":
+        """A code in `stored` that has no label is its own name. None if the column holds amounts."""
+        codes = pl.Series(list(labels), strict=False).cast(stored.dtype, strict=False)
+        unlabelled = ValueLabels.of_categories(pl.concat([codes, stored]).drop_nulls().unique().sort())
+        if not naming.is_fitted(stored.name) and len(unlabelled.values) - codes.count() > MOST_UNLABELLED:
             return None
-        named = dict(zip(codes, labels.values(), strict=True))
-        names = [named.get(value, name) for value, name in zip(own.values, own.names, strict=True)]
-        return ValueLabels(own.values, pl.Series(names, dtype=pl.String))
+        label_of = dict(zip(codes, labels.values(), strict=True))
+        names = [label_of.get(value, name) for value, name in zip(unlabelled.values, unlabelled.names, strict=True)]
+        return ValueLabels(unlabelled.values, pl.Series(names, dtype=pl.String))
 
     def apply(self, column: pl.Series) -> pl.Series:
         if column.dtype in (pl.Categorical, pl.Enum):

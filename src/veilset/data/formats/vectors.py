@@ -29,8 +29,9 @@ def holds_vectors(column: pl.Series) -> bool:
     if isinstance(column.dtype, pl.List | pl.Array):
         inner = column.dtype.inner
         return inner.is_numeric() or (isinstance(inner, pl.List | pl.Array) and inner.inner.is_numeric())
-    if column.dtype != pl.String or not len(cells := column.drop_nulls().head(PROBED)):
+    if column.dtype != pl.String or not column.count():
         return False
+    cells = column.drop_nulls().head(PROBED)
     is_list = cells.str.replace_all(_WRAPPERS, " ").str.contains(_LIST)
     is_plain = cells.str.contains(r"[\]})]\s*$") | (cells.str.count_matches(r"\d[\s,;]+[-+.\d]") >= 7)
     return (is_list & is_plain).sum() > len(cells) / 2
@@ -66,7 +67,7 @@ def as_lists(column: pl.Series) -> pl.Series:
 def _rows(numbers: np.ndarray) -> str:
     named = ", ".join(f"{number:,}" for number in numbers[: limits.LISTED])
     more = f" and {len(numbers) - limits.LISTED:,} more" if len(numbers) > limits.LISTED else ""
-    return f"row{'s' * (len(numbers) > 1)} {named}{more}"
+    return f"{'rows' if len(numbers) > 1 else 'row'} {named}{more}"
 
 
 def _check_width(width: int, subject: str) -> None:
@@ -92,16 +93,17 @@ def parse(
     is_finite = np.ones(len(lengths), bool)
     if matrix.size and not (matrix.min() >= -LARGEST and matrix.max() <= LARGEST):
         is_finite[fits] = (np.abs(matrix) <= LARGEST).all(axis=1)
-    if not (good := fits & is_finite).all():
+    good = fits & is_finite
+    if not good.all():
         whole = np.full((len(lengths), width), np.nan, np.float32)
         whole[good] = matrix[is_finite[fits]]
         matrix = whole
     numbers = 1 + (np.arange(len(lengths)) if positions is None else positions)
     others = ~fits & (lengths > 0)
-    found = " or ".join(f"{length:,}" for length in np.unique(lengths[others])[:3])
+    other_widths = " or ".join(f"{length:,}" for length in np.unique(lengths[others])[:3])
     faults = {
         "no vector": lengths == 0,
-        f"{found} numbers instead of {width:,}": others,
+        f"{other_widths} numbers instead of {width:,}": others,
         f"NaN, a gap, text or a number beyond ±{LARGEST:g}": ~is_finite,
     }
     return matrix, [
@@ -114,7 +116,8 @@ def parse(
 def as_matrix(column: pl.Series, width: int | None = None, positions: np.ndarray | None = None) -> np.ndarray:
     """Like `parse`, but broken rows are refused."""
     matrix, problems = parse(column, width, positions)
-    refuse(problems and [*problems, "Embed those rows again with the same model, or remove them."])
+    if problems:
+        refuse([*problems, "Embed those rows again with the same model, or remove them."])
     return matrix
 
 
@@ -163,8 +166,10 @@ def array_batches(opened: Callable[[], np.ndarray], subject: str, cells: int) ->
         raise InputError(f"{subject} holds no plain numbers. Make one array of floats with numpy.stack.")
     if not shape or not shape[-1] or shape[1:-1] not in ((), (1,)):
         raise InputError(f"{subject} has the shape {shape}. Give one row for each vector: (rows, width).")
-    _check_width(width := shape[-1], subject)
-    rows, size = shape[0] if len(shape) > 1 else 1, max(cells // width, 1)
+    width = shape[-1]
+    _check_width(width, subject)
+    rows = shape[0] if len(shape) > 1 else 1
+    size = max(cells // width, 1)  # rows in a batch
     kept = np.promote_types(dtype.newbyteorder("="), np.float32)  # an audit must see every digit that was shared
 
     def batch(start: int) -> pl.DataFrame:
@@ -182,7 +187,8 @@ def write_npy(file: BinaryIO, batches: Iterable[pl.DataFrame]) -> None:
         npy.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (rows, width)})
 
     for batch in batches:
-        if batch.width != 1 or not isinstance(dtype := batch.dtypes[0], pl.Array):
+        dtype = batch.dtypes[0]
+        if batch.width != 1 or not isinstance(dtype, pl.Array):
             raise InputError(
                 "A .npy file holds vectors alone, and this output has other columns. Let --out end in .parquet."
             )

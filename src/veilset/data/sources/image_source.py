@@ -25,7 +25,9 @@ from veilset.progress import Progress
 from veilset.settings import ReadOptions, Settings
 
 # An encoder gains more from rows than a scorecard does, so large sets give more of theirs to fitting.
-SHARES, SHARES_OF_MANY, MANY = splits.Shares(0.55, 0.15), splits.Shares(0.72, 0.10), 15_000
+SHARES = splits.Shares(0.55, 0.15)  # for fitting and for validation. The rest is for the audit
+SHARES_OF_MANY = splits.Shares(0.72, 0.10)
+MANY = 15_000  # images
 BATCH = 256
 
 

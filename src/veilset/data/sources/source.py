@@ -69,7 +69,8 @@ def open_source(
             raise InputError("--labels is for tables and vectors. Give a table of image paths and labels as DATA.")
         return ImageSource(opened, data, reading)
     gives_back = wanted == "columns" or (wanted is None and not roles.target)
-    rows = rows_of(opened, roles, fitted.released if fitted else None if gives_back else (), labels, progress)
+    leaving_at_fit = None if gives_back else ()  # every column without a role, or none
+    rows = rows_of(opened, roles, fitted.released if fitted else leaving_at_fit, labels, progress)
     if wanted == "vector" or (wanted is None and holds_vectors(rows.frame, roles, reading)):
         return VectorSource(rows, reading)
     if wanted is None and (unused := embeddings(rows.frame, roles)):

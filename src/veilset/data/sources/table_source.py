@@ -73,15 +73,21 @@ class TableSource:
         left_out = {name: "lists, records or bytes" for name in free if not is_flat(frame[name])}
         usable = [name for name in frame.columns if name in roles.keep or (name in free and name not in left_out)]
         exact = usable if self.gives_back else roles.keep
-        kinds = kinds_of(frame, usable + list(roles.sensitive) * settings.use_sensitive, self.reading, exact=exact)
-        kinds |= dict.fromkeys(roles.weight * self.gives_back, "number")
+        read = [*usable, *roles.sensitive] if settings.use_sensitive else usable
+        kinds = kinds_of(frame, read, self.reading, exact=exact)
+        if self.gives_back:
+            kinds |= dict.fromkeys(roles.weight, "number")
         typed = reader.read(frame, kinds, self.rows.positions)
-        left_out |= {name: why for name in usable if (why := why_unusable(typed[name][data.split.fit], kinds[name]))}
+        for name in usable:
+            if reason := why_unusable(typed[name][data.split.fit], kinds[name]):
+                left_out[name] = reason
         left_out |= near_copies(typed[[name for name in usable if name not in (*left_out, *roles.keep)]], data)
         for notice in reader.notices:
             progress.notice(notice)
-        for why in (why for why in dict.fromkeys(left_out.values()) if not (self.gives_back and why == CONSTANT)):
-            progress.notice(f"Left out as {why}: {listed(name for name in left_out if left_out[name] == why)}.")
+        for reason in dict.fromkeys(left_out.values()):
+            if not (self.gives_back and reason == CONSTANT):  # such a column is given back all the same
+                names = [name for name in left_out if left_out[name] == reason]
+                progress.notice(f"Left out as {reason}: {listed(names)}.")
         inputs = [name for name in usable if name not in left_out]
         if not inputs:
             raise InputError(

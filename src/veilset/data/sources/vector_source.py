@@ -26,6 +26,7 @@ FEWEST_NUMBERS = 16  # a shorter list beside other columns, such as a position, 
 
 
 def _free(frame: pl.DataFrame, roles: Roles) -> list[str]:
+    """The columns without a role."""
     named = among(roles.named, frame.columns)
     return [name for name in frame.columns if name not in named]
 
@@ -36,7 +37,10 @@ def _is_embedding(column: pl.Series) -> bool:
     except InputError:  # they were meant as vectors, and whoever reads them as such gets that message
         return True
     lengths = (lists.arr.len() if lists.dtype == pl.Array else lists.list.len()).to_numpy()
-    return bool(len(lengths) and (lengths == np.median(lengths)).mean() > 0.5 and np.median(lengths) >= FEWEST_NUMBERS)
+    if not len(lengths):
+        return False
+    width = np.median(lengths)
+    return bool(width >= FEWEST_NUMBERS and (lengths == width).mean() > 0.5)
 
 
 def embeddings(frame: pl.DataFrame, roles: Roles) -> list[str]:
@@ -47,11 +51,12 @@ def embeddings(frame: pl.DataFrame, roles: Roles) -> list[str]:
 def holds_vectors(frame: pl.DataFrame, roles: Roles, reading: ReadOptions) -> bool:
     """Whether a table stands for its vectors. With a target, one that has other inputs for a score does not."""
     free = _free(frame, roles)
-    if not (found := [name for name in free if vectors.holds_vectors(frame[name])]):
+    with_lists = [name for name in free if vectors.holds_vectors(frame[name])]
+    if not with_lists:
         return False
     if not roles.target and embeddings(frame, roles):
         return True
-    others = [name for name in free if name not in found and is_flat(frame[name])]
+    others = [name for name in free if name not in with_lists and is_flat(frame[name])]
     kinds = kinds_of(frame, [*others, *among(roles.keep, frame.columns)], reading)
     return all(why_unusable(column, kinds[column.name]) for column in Reader(reading).read(frame, kinds))
 
@@ -72,12 +77,14 @@ class VectorSource:
 
     def _vectors(self, free: Sequence[str], reader: Reader) -> tuple[list[str], pl.Series]:
         """The columns that hold the vectors, and those as one."""
-        found = [name for name in free if vectors.holds_vectors(self.frame[name])]
-        found = [name for name in found if _is_embedding(self.frame[name])] or found
-        if len(found) > 1:
-            raise InputError(f"Several columns hold vectors: {listed(found)}. Leave out all but one with --ignore.")
-        if found:
-            return found, self.frame[found[0]]
+        with_lists = [name for name in free if vectors.holds_vectors(self.frame[name])]
+        with_lists = [name for name in with_lists if _is_embedding(self.frame[name])] or with_lists
+        if len(with_lists) > 1:
+            raise InputError(
+                f"Several columns hold vectors: {listed(with_lists)}. Leave out all but one with --ignore."
+            )
+        if with_lists:
+            return with_lists, self.frame[with_lists[0]]
         kinds = kinds_of(self.frame, [name for name in free if is_flat(self.frame[name])], self.reading)
         typed = reader.read(self.frame, {name: kind for name, kind in kinds.items() if kind == "number"})
         names = [column.name for column in typed if why_unusable(column, "number") != "ID-like"]

@@ -97,18 +97,19 @@ def spelling_of(text: pl.Series, usual: str | None = None, given: str | None = N
 
 def _last_year(values: pl.Series, spelling: str) -> int:
     """The end of the hundred years that have these two-digit years in their middle."""
-    found, now = _years(parse(values, spelling)), date.today().year
-    past = found - 100 * (found > now)
-    is_near = found.max() <= now + NEAR_FUTURE
-    is_closer_together = found.max() - found.min() < past.max() - past.min()
+    years, now = _years(parse(values, spelling)), date.today().year
+    past = years - 100 * (years > now)
+    is_near = years.max() <= now + NEAR_FUTURE
+    is_closer_together = years.max() - years.min() < past.max() - past.min()
     if BIRTH.search(plain(values.name)) or not (is_near or is_closer_together):
-        found = past
-    return int(found.max() + (99 - found.max() + found.min()) // 2)
+        years = past
+    return int(years.max() + (99 - years.max() + years.min()) // 2)
 
 
 def are_day_numbers(column: pl.Series) -> bool:
     """Whether numbers look like a spreadsheet's dates that lost their format: by their name, and from 1927 to 2064."""
-    is_named = BIRTH.search(name := plain(column.name)) or re.search(r"date\b|datum", name)
+    name = plain(column.name)
+    is_named = BIRTH.search(name) or re.search(r"date\b|datum", name)
     return bool(is_named and column.count() and column.is_between(10_000, 60_000).mean() > 0.5)  # type: ignore[operator]
 
 
@@ -116,16 +117,17 @@ def doubt_about_century(days: pl.Series, spelling: str) -> str | None:
     """A notice, unless the years have four digits or lie between 1970 and today."""
     if UP_TO not in spelling or not days.count():
         return None
-    found = _years(days)
-    if found.min() >= 1970 and found.max() <= date.today().year:
+    years = _years(days)
+    if years.min() >= 1970 and years.max() <= date.today().year:
         return None
     return (
-        f"The two-digit years in column '{days.name}' are read as lying between {found.min() // 10 * 10} and "
-        f"{found.max() // 10 * 10 + 9}. If that is the wrong century, save them with four digits."
+        f"The two-digit years in column '{days.name}' are read as lying between {years.min() // 10 * 10} and "
+        f"{years.max() // 10 * 10 + 9}. If that is the wrong century, save them with four digits."
     )
 
 
 def _day_order(values: pl.Series, usual: str | None, given: str | None) -> str:
+    """The spelling that reads most of the distinct `values`. Two that read as many, but differently, are refused."""
     probe = values.gather_every(len(values) // 200 + 1)
     known = [*DAYS, *CLOCKS, *filter(None, [usual])]  # a run may have been fitted with a --date-format of its own
     readings = {spelling: parse(values, spelling) for spelling in known if parse(probe, spelling).is_not_null().any()}

@@ -16,6 +16,7 @@ NEARLY_ALL = 0.9  # of the cells. The rest are then taken for mistakes.
 
 
 def is_flat(column: pl.Series) -> bool:
+    """Whether each cell is one value, and no list, record or bytes."""
     return not (column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object))
 
 
@@ -54,11 +55,9 @@ def infer_kind(column: pl.Series) -> Kind:
     if numbers.is_number(numbers.without_unit(values)[0]).all():
         return "number"
     has_unit = len(values) > 2 * MANY_VALUES and column.dtype != pl.Enum and not tests["number"].any()
-    return (
-        "number"
-        if has_unit and numbers.is_number(numbers.without_unit(values, numbers.ANY_UNIT)[0]).all()
-        else "category"
-    )
+    if has_unit and numbers.is_number(numbers.without_unit(values, numbers.ANY_UNIT)[0]).all():
+        return "number"
+    return "category"
 
 
 def _share(cells: pl.Series, values: pl.Series) -> float:
@@ -79,7 +78,10 @@ def doubt_about_categories(column: pl.Series) -> str | None:
         return None
     days = values.filter(dates.is_date(values) | values.str.contains(dates.SAS_SHAPE))
     remedy = f"If they mean no answer, name each with --missing '{column.name}=WORD'"
-    for found, text in ((amounts, f"numbers. {remedy}, or pass --number '{column.name}'"), (days, f"dates. {remedy}")):
-        if (len(found) > 2 and _share(cells, found) >= 0.5) or len(found) > max(MANY_VALUES, len(values) / 2):
+    for matching, text in (
+        (amounts, f"numbers. {remedy}, or pass --number '{column.name}'"),
+        (days, f"dates. {remedy}"),
+    ):
+        if (len(matching) > 2 and _share(cells, matching) >= 0.5) or len(matching) > max(MANY_VALUES, len(values) / 2):
             return f"{start} words among its {text}."
     return None

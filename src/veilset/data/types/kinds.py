@@ -59,7 +59,8 @@ def kinds_of(
             return "number"
         if _fits_date_format(column, options):
             return "date"
-        kind = infer_kind(column := missing.blanked(column, options.missing))
+        column = missing.blanked(column, options.missing)
+        kind = infer_kind(column)
         if column.name in exact and column.dtype.is_integer() and numbers.lose_digits(as_text(column)):
             return "category"  # or new rows that come as text would pass through a float
         if kind == "number" and column.dtype == pl.String and (column.name in exact or column.str.contains(",").any()):
@@ -151,9 +152,11 @@ class Reader:
         return declared.blanked(column) if declared else column
 
     def _checked(self, column: pl.Series, is_forced: bool) -> pl.Series:
+        """A column of numbers without its --missing values. `is_forced` says that --number names it."""
         name, column = column.name, missing.blanked_numbers(column, self.options.missing)
         self._count(column.is_infinite(), f"an infinite value in '{name}'. If it means none, name it with --missing.")
-        if not is_forced and (code := missing.likely_code(self._undeclared(column))):
+        code = None if is_forced else missing.likely_code(self._undeclared(column))
+        if code:
             self._doubt(
                 f"Column '{name}' has {code} far from its other values. If that stands for no answer, pass "
                 f"--missing '{name}={code}'. If it is a real value, --number '{name}' ends this notice."
@@ -188,6 +191,7 @@ class Reader:
         return self._complete(text, values, f"a plain number. {remedy}").fill_nan(None)
 
     def _decimal_mark(self, text: pl.Series, unit: str) -> str:
+        """By the column's own cells, then the rest of the table, then the fitted table, and last by custom."""
         name, usual = text.name, self.spellings.get(text.name)
         elsewhere = self.marks or {usual or ""} & {","}  # a point is everyone's default, so it is little evidence
         if len(elsewhere) == 1 or numbers.shown_marks(text):
@@ -204,6 +208,7 @@ class Reader:
         return numbers.decimal_mark(text, elsewhere)
 
     def _other(self, column: pl.Series, kind: Kind) -> pl.Series:
+        """Any column but numbers that came as text."""
         if kind in ("category", "boolean"):
             places, distinct = encoded(as_text(column))
             is_declared = column.dtype == pl.Enum or among(self.options.categories, [column.name])
@@ -236,6 +241,7 @@ class Reader:
         return self._complete(text, days, f"{expected}. {remedy}")
 
     def _complete(self, text: pl.Series, values: pl.Series, expected: str) -> pl.Series:
+        """`values`, unless a cell of `text` could not be read as what was `expected`."""
         unread = (text.is_not_null() & values.is_null()).arg_true()
         if len(unread):
             more = f" (and {len(unread) - 1:,} more)" if len(unread) > 1 else ""

@@ -55,10 +55,10 @@ def likely_date_code(days: pl.Series) -> str | None:
 def likely_code(column: pl.Series) -> str | None:
     """A value such as 9999 or -1 that several rows hold, far out at one end of a column of numbers."""
     for sign, end in ((1, column.max()), (-1, column.min())):
-        if not isinstance(end, float) or not CODE.fullmatch(code := f"{end:.15g}") or end * sign < 0:
+        if not isinstance(end, float) or end * sign < 0 or not CODE.fullmatch(f"{end:.15g}"):
             continue
-        values, counts = np.unique(column.drop_nulls().to_numpy() * sign, return_counts=True)
-        real = len(values) - 1
+        values, counts = np.unique(column.drop_nulls().to_numpy() * sign, return_counts=True)  # that end comes last
+        real = len(values) - 1  # how many of them are no codes
         while real and values[real - 1] >= values[-1] - 2 and CODE.fullmatch(f"{values[real - 1] * sign:.15g}"):
             real -= 1  # 97, 98 and 99 come together
         if real < 2 or counts[-1] < limits.FEWEST_NAMED:
@@ -66,5 +66,5 @@ def likely_code(column: pl.Series) -> str | None:
         is_far = values[real] - values[real - 1] > GAP * np.diff(values[:real][-5:]).max()
         is_only_negative = sign < 0 and values[real - 1] <= 0 and real > 10
         if is_far or is_only_negative or abs(end) >= SURE_CODE:
-            return code
+            return f"{end:.15g}"
     return None

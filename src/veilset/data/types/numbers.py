@@ -27,6 +27,7 @@ def _signed(text: pl.Series) -> pl.Series:
 
 
 def fits(text: pl.Series, mark: str) -> pl.Series:
+    """Which cells are numbers, if `mark` is the decimal mark."""
     return _signed(text).str.contains(PATTERNS[mark])
 
 
@@ -48,11 +49,11 @@ def without_unit(text: pl.Series, units: str = UNIT) -> tuple[pl.Series, str]:
     if not text.str.contains(r"[^-+\d.,]").any():
         return text, ""
     text = text.str.replace(r"(\d[.,])[-–]( |$)", "${1}00$2")  # a dash for no cents
-    found = text.str.extract(before, 2).fill_null(text.str.extract(after, 2))
-    if found.drop_nulls().n_unique() != 1:
+    cell_units = text.str.extract(before, 2).fill_null(text.str.extract(after, 2))
+    if cell_units.drop_nulls().n_unique() != 1:
         return text, ""
-    unit = found.drop_nulls()[0]
-    if unit == "%" and (found.is_null() & text.str.contains(r"^-?0?[.,]\d+$")).any():  # 0.45 beside 45%
+    unit = cell_units.drop_nulls()[0]
+    if unit == "%" and (cell_units.is_null() & text.str.contains(r"^-?0?[.,]\d+$")).any():  # 0.45 beside 45%
         return text, ""
     bare = text.str.replace(before, "$1$3").str.replace(after, "$1$3")
     return bare.str.replace(r"^\((.*)\)$", "-$1"), unit  # accountants put losses in brackets
@@ -126,14 +127,14 @@ def ambiguous(name: str, doubtful: pl.Series) -> InputError:
 
 
 def decimal_mark(text: pl.Series, elsewhere: set[str]) -> str:
-    """The column's own proof, or else that of the other columns. Stops where two readings remain."""
-    own = shown_marks(text)
-    if len(own) == 2:
+    """The mark that the column's cells prove, or else the one proved `elsewhere` in the table. A doubt is refused."""
+    proved = shown_marks(text)
+    if len(proved) == 2:
         raise InputError(
             f"Column '{text.name}' mixes decimal points and decimal commas. Write all its numbers one way."
         )
-    if own or len(elsewhere) == 1:
-        return next(iter(own or elsewhere))
+    if proved or len(elsewhere) == 1:
+        return next(iter(proved or elsewhere))
     doubtful = text.str.contains(",", literal=True) & is_number(text)
     if not doubtful.any() and (text.str.contains(r"^-?\d{1,3}$").any() or "," in elsewhere):
         # 1.250 beside a bare 980 reads as well with a thousands point as with a decimal point.
