@@ -32,6 +32,18 @@ def test_a_secret_that_is_empty_or_cannot_be_made_is_refused(tmp_path, monkeypat
         Key.derive(0, CELLS)
 
 
+def test_a_secret_that_was_cut_short_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("VEILSET_SECRET", str(file := tmp_path / "secret"))
+    Key.derive(0, CELLS)
+    whole = file.read_bytes()
+    for length in (32, 63):
+        file.write_bytes(whole[:length])
+        with pytest.raises(InputError, match="cut short"):
+            Key.derive(0, CELLS)
+    file.write_bytes(whole[:32] + b"\n")
+    assert Key.derive(0, CELLS)
+
+
 def test_a_rows_draws_never_change():
     ids = pl.DataFrame({"id": ["a", None, None, None]})
     assert (KEY.digests(row_identities(ids, CELLS, np.arange(4))) % 10**6).tolist() == [319544, 380242, 118735, 351746]
