@@ -10,8 +10,9 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import _check_feature_names_in, check_consistent_length, check_is_fitted, validate_data
 
-from veilset.api.apply import checked, read_batches
+from veilset.api.apply import read_batches
 from veilset.api.fit import fit
+from veilset.api.guards import Guards
 from veilset.api.run import Run
 from veilset.data.formats.frames import in_library_of
 from veilset.data.formats.tables import as_frame, read_table
@@ -21,6 +22,8 @@ from veilset.errors import InputError
 from veilset.progress import NO_BARS
 from veilset.settings import DEFAULT_READING, Approach, Effort, OnDrift
 from veilset.store import migrations
+
+HOW_TO_SHUFFLE = "Shuffle the rows and their labels first, as sklearn.utils.shuffle does, and reset a pandas index."
 
 
 def _from_array(values: np.ndarray, names: Sequence[str]) -> pl.DataFrame:
@@ -48,7 +51,7 @@ class VeilsetTransformer(TransformerMixin, BaseEstimator):
     Embeddings get the vector release: with `release="vector"`, and without `y` for an array of 16 or more floats a row.
 
     The parameters are those of `veilset.fit` and `veilset.apply`. After `fit`, `run_` holds the release and its audit.
-    `transform` refuses a verdict that is no PASS, and rows that it does not cover, unless `force` is set.
+    `transform` makes the checks of `apply`. It cannot shuffle, so it refuses rows whose order tells the attribute.
     """
 
     __metadata_request__fit: ClassVar = {"sensitive_features": True}
@@ -63,6 +66,7 @@ class VeilsetTransformer(TransformerMixin, BaseEstimator):
         method: Approach = "auto",
         keep: Sequence[str] | None = None,
         force: bool = False,
+        ignore_verdict: bool = False,
         on_drift: OnDrift = "fail",
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
@@ -73,6 +77,7 @@ class VeilsetTransformer(TransformerMixin, BaseEstimator):
         self.method = method
         self.keep = keep
         self.force = force
+        self.ignore_verdict = ignore_verdict
         self.on_drift = on_drift
         self.random_state = random_state
 
@@ -144,28 +149,35 @@ class VeilsetTransformer(TransformerMixin, BaseEstimator):
     def transform(self, X: Any, *, groups: Any = None) -> Any:
         """Scores come as an array. The same columns come as the frame that X is, and may need the `groups` again."""
         check_is_fitted(self)
-        inputs, release = self._inputs(X, reset=False), self.run_.release
-        if set(self._group_columns) & set(release.needs):
-            if groups is None:
-                raise InputError("Some columns are altered alike within a person. Call transform(X, groups=...).")
-            people = _labels(groups, "group", ())
-            inputs = inputs.with_columns(map(pl.Series.alias, people, self._group_columns))
-        run, wanted = self.run_, _get_output_config("transform", self)["dense"]
-        run.check_verdict(force=self.force, progress=NO_BARS)
+        run, container = self.run_, _get_output_config("transform", self)["dense"]
+        inputs = self._with_groups(self._inputs(X, reset=False), groups)
+        is_like_x = hasattr(X, "columns") and (container == "default" or type(X).__module__.startswith(container))
+        gives_x_back = run.method.gives_back and is_like_x
+
+        guards = Guards(run, NO_BARS, self.force, self.ignore_verdict, self.on_drift, HOW_TO_SHUFFLE)
+        guards.check_verdict()
+        if gives_x_back or container == "pandas":
+            guards.check_index(X)
         batches = read_batches(run, inputs, DEFAULT_READING, NO_BARS)
-        parts = checked(run.intake(), batches, NO_BARS, force=self.force, on_drift=self.on_drift)
-        released = in_library_of(inputs, pl.concat(parts))
-        if not run.method.gives_back:
-            released = released.with_columns(
-                (pl.selectors.integer() - pl.selectors.by_name(release.needs, require_all=False)).cast(pl.Float64)
-            )
-        elif hasattr(X, "columns") and (wanted == "default" or type(X).__module__.startswith(wanted)):
+        released = in_library_of(inputs, pl.concat(guards.checked(run.intake(), batches, in_order=True)))
+        if gives_x_back:
             return in_library_of(X, released)
+
+        if not run.method.gives_back:
+            scores = pl.selectors.integer() - pl.selectors.by_name(run.release.needs, require_all=False)
+            released = released.with_columns(scores.cast(pl.Float64))
         for name, numbers in self._numbers().items():
             released = released.with_columns(pl.col(name).arr.to_struct(numbers)).unnest(name)
-        if wanted == "pandas":
+        if container == "pandas":
             return released.to_pandas().set_axis(X.index if hasattr(X, "iloc") else range(released.height))
-        return released if wanted == "polars" else released.to_numpy()
+        return released if container == "polars" else released.to_numpy()
+
+    def _with_groups(self, inputs: pl.DataFrame, groups: Any) -> pl.DataFrame:
+        if groups is None and set(self._group_columns) & set(self.run_.release.needs):
+            raise InputError("Some columns are altered alike within a person. Call transform(X, groups=...).")
+        if groups is None:
+            return inputs
+        return inputs.with_columns(map(pl.Series.alias, _labels(groups, "group", ()), self._group_columns))
 
     def _numbers(self) -> dict[str, list[str]]:
         """The names of the numbers in each released vector."""

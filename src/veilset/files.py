@@ -88,8 +88,8 @@ def _into_stream(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """A scratch path that replaces `path` once the block has finished."""
+def whole_file(path: Path, mode: int = 0o666) -> Iterator[Path]:
+    """A scratch path that replaces `path` once the block has finished. `mode` is for a new file."""
     real = _followed(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give --out the name of a file.")
@@ -100,7 +100,7 @@ def whole_file(path: Path) -> Iterator[Path]:
     _check_writable(path, real.parent)
     real.parent.mkdir(parents=True, exist_ok=True)
     with _errors_name(path, scratch := _scratch(real.parent, real)):
-        scratch.touch(0o600 if real.exists() else 0o666)
+        scratch.touch(0o600 if real.exists() else mode)
         try:
             yield scratch
             _flush(scratch)
@@ -110,8 +110,8 @@ def whole_file(path: Path) -> Iterator[Path]:
             scratch.unlink(missing_ok=True)
 
 
-def write_whole(path: Path, content: bytes | memoryview) -> None:
-    with whole_file(path) as scratch:
+def write_whole(path: Path, content: bytes | memoryview, mode: int = 0o666) -> None:
+    with whole_file(path, mode) as scratch:
         scratch.write_bytes(content)
 
 
@@ -125,11 +125,23 @@ def _is_own(marker: Path) -> bool:
     return isinstance(content, dict) and MARKER_KEYS.get(marker.name, set()) <= content.keys()
 
 
+def check_not_interrupted(folder: Path, marker: str) -> None:
+    """For a folder without its `marker`. If a kill stopped `_swap_content` there, say where the earlier output is."""
+    moved = sorted(folder.glob(f".*.earlier/{marker}"), key=lambda file: file.stat().st_mtime)
+    if moved:
+        raise InputError(
+            f"{folder} was being replaced when its command was stopped. The earlier files are in {moved[-1].parent}. "
+            f"Move them all back into {folder}, over any of the same name, and it is whole again."
+        )
+
+
 def check_folder_is_free(path: Path, *, overwrite: bool, marker: str) -> None:
     """Refuse a taken path. `overwrite` covers only a folder that veilset wrote, known by its `marker` file."""
     real = _followed(path)
-    if real.exists() and not (real.is_dir() and all(entry.match(".*.partial") for entry in real.iterdir())):
+    is_empty = real.is_dir() and all(entry.match(".*.partial") for entry in real.iterdir())
+    if real.exists() and not is_empty:
         if not _is_own(real / marker):
+            check_not_interrupted(path, marker)
             raise InputError(f"{path} exists and is not this command's own output. Choose another --out.")
         if not overwrite:
             raise InputError(f"{path} already exists. Choose another --out, or pass --overwrite to replace it.")

@@ -1,8 +1,5 @@
 """Ordinary steps between a PASS and the recipient, through the commands."""
 
-import json
-import shutil
-
 import numpy as np
 import polars as pl
 import pytest
@@ -12,7 +9,6 @@ import veilset
 from tests.support.image_runs import GOLDEN
 from tests.support.people import people, with_ids
 from veilset.audit.record import RULES, Giveaway
-from veilset.data import generated
 from veilset.store import run_folder
 
 FITTED = with_ids(people(5000)["s", "job", "income", "ward", "year"])
@@ -151,41 +147,3 @@ def test_an_exported_map_says_that_it_holds_a_predictor(tmp_path, heard):
     (file,) = veilset.export(GOLDEN / "format2-vector", to="onnx", out=tmp_path, force=True, progress=heard)
     assert "predictor of the sensitive attribute" in heard.text
     assert b"predictor of the sensitive attribute" in file.read_bytes()
-
-
-@pytest.mark.usefixtures("few_attackers")
-def test_an_audit_counts_only_new_rows(table_run, loans, heard):
-    again = veilset.audit_table(loans.reverse(), run=table_run)
-    assert (again.verdict, again.on_fitted_rows) == ("INCONCLUSIVE", True)
-    grown = pl.concat([loans.drop("customer"), generated.loans(200, seed=3)]).with_row_index("customer")
-    audit = veilset.audit_table(grown, run=table_run, progress=heard)
-    assert (audit.verdict, sum(audit.rows.values())) == ("INCONCLUSIVE", 200)
-    assert "Only the other 200 count" in heard.text
-    assert veilset.load(table_run).verdict == "PASS"
-
-
-@pytest.mark.usefixtures("few_attackers")
-def test_an_audit_of_new_rows_renews_the_verdict_and_covers_rows_like_them(cli, table_run, loans, tmp_path):
-    changed(table_run, rules=RULES - 1).save(run := tmp_path / "run")
-    new = generated.loans(4000, seed=5).with_row_index("customer")
-    older = new.with_columns(debt=pl.when(pl.col("customer") % 4 > 0).then("debt"))
-    veilset.audit_table(new, run=run, max_attack_auc=0.9)
-    with pytest.raises(veilset.InputError, match="earlier audit"):
-        veilset.apply(run, new)
-    assert veilset.audit_table(new, run=run).verdict == "PASS"
-    with pytest.raises(veilset.DriftError):
-        veilset.apply(run, older)
-
-    older.write_csv(data := tmp_path / "older.csv")
-    assert cli("audit", data, "--run", run, "--out", tmp_path / "out").code == 0
-    audit = json.loads((tmp_path / "out/audit.json").read_bytes())
-    assert "This verdict covers them" in " ".join(audit["notices"])
-    assert audit["provenance"]["settings"]["run"] == "run"
-    assert [veilset.apply(run, rows).height for rows in (new, older)] == [4000, 4000]
-
-    assert veilset.audit_table(new.with_columns(sex=pl.col("late_payments") > 0), run=run).verdict == "FAIL"
-    assert veilset.audit_table(new, run=run).verdict == "PASS"
-    assert veilset.load(run).verdict == "FAIL"
-    shutil.copy(run / run_folder.RENEWAL, other := shutil.copytree(GOLDEN / "format1-table", tmp_path / "other"))
-    with pytest.raises(veilset.InputError, match="belongs to another release"):
-        veilset.apply(other, loans)

@@ -1,13 +1,18 @@
+from dataclasses import dataclass
+
 import numpy as np
 import polars as pl
 import pytest
 from hypothesis import example, given, settings
 
 import veilset
+from tests.api.test_guards import COARSE, FITTED, NEW, passed
 from tests.api.test_handover import changed
 from tests.support.image_runs import GOLDEN
+from tests.support.people import Unaltered, people
 from tests.support.recipes import assert_same, awkward_rows, every_operator, recipes
 from tests.support.surveys import survey
+from veilset.data.ids import spelled_id
 from veilset.data.types.kinds import Reader
 from veilset.deploy.spark import transform
 
@@ -71,3 +76,39 @@ def test_spark_gives_the_output_of_earlier_runs(spark):
     ):
         released = veilset.apply_spark(GOLDEN / name, spark.createDataFrame(rows.to_arrow()), force=True)
         assert released.toArrow().to_pydict() == pl.read_parquet(GOLDEN / f"{name}.parquet").to_dict(as_series=False)
+
+
+def test_spark_refuses_an_order_that_tells_and_small_calls_of_equal_rows(spark):
+    def released(run, rows, **flags):
+        return veilset.apply_spark(run, spark.createDataFrame(rows.to_arrow()), **flags)
+
+    run = passed(FITTED)
+    for rows in (NEW.sort("job").drop("s"), NEW[:100].sort("s")):
+        with pytest.raises(veilset.DriftError, match="shuffle=True"):
+            released(run, rows)
+    assert released(run, NEW.sort("job"), shuffle=True).columns == FITTED.columns[1:]
+    with pytest.raises(veilset.DriftError, match="--id"):
+        released(passed(FITTED[COARSE]), NEW[COARSE][:100])
+    assert released(passed(people(12_000)[COARSE]), people(12_000, seed=1)[COARSE])
+
+
+@dataclass
+class Counting(Unaltered):
+    """Gives each row the number of rows that its person has in the batch."""
+
+    together = ("person",)
+
+    def transform(self, batch):
+        person = spelled_id(batch.frame["person"])
+        return super().transform(batch).with_columns(Place=pl.len().over(pl.lit(person)).cast(pl.Int64))
+
+
+def test_spark_keeps_a_person_together_in_any_spelling_and_takes_any_column_name(spark):
+    rows = NEW[:300].select("hours", Place="ward", **{"a.b`c": "job"})
+    ids = [spelling.format(i) for i in range(100) for spelling in ("A{}", "a{}", " a{}")]
+    rows = rows.with_columns(person=pl.Series(ids), s=NEW["s"][:300])
+    run = passed(rows, id=("person",))
+    run.release = Counting(run.release.inputs, run.release.ids)
+    released = veilset.apply_spark(run, spark.createDataFrame(rows.to_arrow()), shuffle=True).toArrow()
+    assert released.column_names == ["person", "hours", "Place", "a.b`c"]
+    assert released["Place"].to_pylist() == [3] * 300

@@ -103,6 +103,27 @@ def test_a_full_disk_leaves_the_earlier_run_whole(run, tmp_path):
     assert list(tmp_path.iterdir()) == [run]
 
 
+@pytest.mark.parametrize("moves", [1, 4, 8])
+def test_a_kill_during_an_overwrite_says_where_the_earlier_run_is(run, tmp_path, monkeypatch, moves):
+    rename, done, killed = Path.rename, [], tmp_path / "killed"
+
+    def rename_and_copy(source, target):
+        done.append(rename(source, target))
+        if len(done) == moves:
+            shutil.copytree(run, killed)  # as a kill at this moment would leave it
+
+    monkeypatch.setattr(Path, "rename", rename_and_copy)
+    new = veilset.load(GOLDEN / "format3-table")
+    run_folder.save_run(run, new.stored, {}, overwrite=True)
+    (earlier,) = killed.glob(".*.earlier")
+    for use in (veilset.load, lambda folder: run_folder.save_run(folder, new.stored, {}, overwrite=True)):
+        with pytest.raises(veilset.InputError, match=f"earlier files are in .*{earlier.name}"):
+            use(killed)
+    for file in earlier.iterdir():
+        file.replace(killed / file.name)
+    assert veilset.load(killed).hash == veilset.load(GOLDEN / "format1-table").hash
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_fit_leaves_the_earlier_run_whole(run, loans, tmp_path, stop):

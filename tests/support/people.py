@@ -44,6 +44,12 @@ def with_ids(frame, seed=0):
 class Unaltered:
     inputs: dict
     ids: tuple
+    image_size = None
+    together = ()
+
+    @property
+    def needs(self):
+        return [*self.ids, *self.inputs]
 
     @property
     def columns(self):
@@ -72,11 +78,11 @@ class Fitted:
         )
         self.rows = FittedRows.of(Key.throw_away(0), rows, data)
 
-    def read(self, frame):
+    def read(self, frame, start=0):
         typed = self.contract.reader().read(frame, self.release.inputs)
-        return Batch(frame=frame, typed=typed, positions=np.arange(frame.height))
+        return Batch(frame=frame, typed=typed, positions=start + np.arange(frame.height))
 
     def take(self, *frames):
         """The intake after these batches, and their conformed cells."""
-        intake = Intake(self.release, self.contract, self.rows)
-        return intake, pl.concat([intake.released(self.read(frame)) for frame in frames])
+        intake = Intake(self.release, self.contract, self.rows, self.data.roles)
+        return intake, pl.concat([intake.released(self.read(frame, intake.rows)) for frame in frames])

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from veilset import limits
 from veilset.api import renewal
 from veilset.api.run import PathLike, Run, as_run, limits_of
 from veilset.audit import provenance
@@ -13,12 +14,13 @@ from veilset.audit.features.readings import as_read
 from veilset.audit.record import Audit
 from veilset.audit.release import Extras, audit_release
 from veilset.audit.statistics.power import forecast
+from veilset.data.formats import vectors
 from veilset.data.formats.tables import Data, as_path
 from veilset.data.labels import splits
 from veilset.data.labels.association import proxies
 from veilset.data.labels.joins import read_labels
 from veilset.data.labels.roles import Names, Roles
-from veilset.data.names import listed, selected
+from veilset.data.names import among, listed, selected
 from veilset.data.sources.rows import read_rows
 from veilset.data.sources.source import open_source
 from veilset.data.sources.table_source import dataset_of, with_copies
@@ -52,18 +54,19 @@ def audit_table(
     reading: ReadOptions = DEFAULT_READING,
     progress: Progress = NO_BARS,
 ) -> Audit:
-    """Attack a release, and give a verdict. Every column without a role counts as released.
+    """Attack a release, and give a verdict. Every column without a role counts as released, and so does a target.
 
     Args:
         data: A path, a frame or an array. With `run`, new rows to apply it to.
         sensitive: The columns that must stay private.
-        target: Columns to measure utility on.
+        target: Columns to measure utility on. One that stands in `data` is released, unless it is also in `ignore`.
         out: A folder for audit.json, report.html and config.toml.
         labels: A second table that holds the columns with a role. It is joined on `id`, or else by position.
         run: A `Run`, or its folder. Its roles and limits hold where none are given here, and only rows that it was
-            not fitted on count. Under just those roles and limits, a PASS or a FAIL renews the verdict in its folder.
+            not fitted on count. The audit is recorded in the folder or the `Run` that you give. Under just those roles
+            and limits, a PASS may renew its verdict, and a FAIL withdraws it.
         known: Columns that the recipient already has. What the release adds to them is judged too.
-        quasi: Columns that a recipient could look up. The report says who could be recognised by them.
+        quasi: Columns that a recipient could look up. They count as known, and the report says who they single out.
         max_attack_auc: The most leakage that you accept, by default 0.60. 0.5 is a coin toss.
         max_exposure: The most that the odds may move for anyone, by default 10 up to a limit of 0.60.
         seed: Draws the split.
@@ -88,73 +91,105 @@ def audit_table(
         if (Path(out) / run_folder.MANIFEST).exists():
             raise InputError(f"{out} holds a run, whose own audit must stay with it. Choose another --out.")
         check_folder_is_free(Path(out), overwrite=overwrite, marker=run_folder.AUDIT)
-    roles, notices = Roles.of(target, sensitive, id, (), ignore, group, known, (), quasi), Notices(progress)
-    if saved := None if run is None else as_run(run):
+    roles = Roles.of(target, sensitive, id, (), ignore, group, known, (), quasi)
+    notices, saved = Notices(progress), None if run is None else as_run(run)
+    if saved:
         roles, reading = roles.over(saved.roles), saved.reading(reading, saved.roles.labels)
     limit, max_exposure = limits_of(saved, max_attack_auc, max_exposure)
     settings = Settings(limit, seed=seed, max_exposure=max_exposure)
-    beside = read_labels(labels, roles, reading)
+    label_table = read_labels(labels, roles, reading)
+
     if saved:
         expected, wanted = saved.contract.expected(saved.release), saved.method.flag
-        source = open_source(data, roles, reading, wanted=wanted, fitted=expected, labels=beside, progress=notices)
+        source = open_source(data, roles, reading, wanted=wanted, fitted=expected, labels=label_table, progress=notices)
         roles.resolve(source.frame.columns)
-        given = provenance.input_of(data, source.frame)
-        found = renewal.applied(saved, source, given, reading, notices)
-        rows, released = found.rows, found.released
+        data_input = provenance.input_of(data, source.frame)
+        applied = renewal.applied(saved, source, data_input, reading, notices)
+        rows, released = applied.rows, applied.released
         extras = Extras(
-            records={"on_fitted_rows": not found.are_new},
-            workings=(saved.release, found.as_learned) if found.as_learned else None,
+            records={"on_fitted_rows": not applied.are_new},
+            workings=(saved.release, applied.as_learned) if applied.as_learned else None,
         )
     else:
-        rows = read_rows(data, roles, reading, beside, notices)
-        given, extras = provenance.input_of(data, rows.frame), Extras()
-        released = _released(rows.frame, beside, roles, notices)
+        rows = read_rows(data, roles, reading, label_table, notices)
+        data_input, extras = provenance.input_of(data, rows.frame), Extras()
+        released = _released(rows.frame, label_table, roles, notices)
+        _check_widths(released)
         _check_read_as_stored(data, released)
-    inputs = given, None if beside is None else provenance.input_of(labels, beside)
+
     prepared = dataset_of(rows, roles, reading, splits.SHARES_OF_AUDIT, seed, notices)
-    compared = selected(rows.frame, saved.release.inputs) if saved else released
-    prepared = replace(with_copies(prepared, compared) if compared.width else prepared, is_fitted=False)
-    for outlook in (
-        text
-        for one in prepared.sensitive
-        for text in forecast(one, prepared.split, settings.max_attack_auc, is_fitted=False)
-    ):
-        progress.tell(outlook)
+    equal_by = selected(rows.frame, saved.release.inputs) if saved else released
+    prepared = replace(with_copies(prepared, equal_by) if equal_by.width else prepared, is_fitted=False)
+    for label in prepared.sensitive:
+        for outlook in forecast(label, prepared.split, limit, is_fitted=False):
+            progress.tell(outlook)
 
     flat = pl.DataFrame([as_read(column, reading) for column in released if is_flat(column)])
     alone = {label.name: proxies(flat, label, prepared.split.plain()) for label in prepared.sensitive if flat.width}
-    audit = audit_release(released, prepared, settings, Baseline(proxies=alone), extras, notices)
-    audit = worded(audit, notices)
-    of_run = {"run": saved.stored.folder.name or None} if saved else {}
-    audit.provenance, audit.settings = provenance.record(inputs, prepared, settings, None, **of_run), {"seed": seed}
-    audit.provenance.settings.pop("keep", None)  # it comes from the run, and is no flag here
+    audit = worded(audit_release(released, prepared, settings, Baseline(proxies=alone), extras, notices), notices)
+
+    inputs = data_input, None if label_table is None else provenance.input_of(labels, label_table)
+    run_flag = {"run": saved.stored.folder.name or None} if saved else {}
+    audit.provenance = provenance.record(inputs, prepared, settings, None, **run_flag)
+    for role in ("keep", "stratum", "cluster"):  # they come from the run, and are no flags here
+        audit.provenance.settings.pop(role, None)
+    audit.settings, audit.notices = {"seed": seed}, notices.texts
     if saved:
         audit.release_hash, audit.release, audit.earlier = saved.hash, saved.audit.release, saved.audit
+        is_folder = not isinstance(run, Run)
+        if is_folder:
+            saved.reread_renewals()
+        record = renewal.record_of(saved, audit, applied, prepared, max_exposure, progress)
+        renewal.add(saved, record, progress, to_folder=is_folder)
     elif flat.width == released.width:
         audit.release_hash = run_folder.digest(flat.write_csv().encode())
     else:
         audit.release_hash = provenance.digest_of(released)
-    audit.notices = notices.texts
     if out is not None:
-        with whole_folder(Path(out), overwrite=overwrite, marker=run_folder.AUDIT) as folder:
-            for name, text in {
-                run_folder.AUDIT: audit.model_dump_json(indent=1),
-                **rendered(audit.model_dump()),
-            }.items():
-                (folder / name).write_text(text, encoding="utf-8")
-    if saved and not isinstance(run, Run) and (limit, max_exposure) == limits_of(saved, None, None):
-        renewal.renew(saved, audit, found, prepared, progress)
+        _save(audit, Path(out), overwrite=overwrite)
     return audit
 
 
+def _save(audit: Audit, out: Path, *, overwrite: bool) -> None:
+    texts = {run_folder.AUDIT: audit.model_dump_json(indent=1), **rendered(audit.model_dump())}
+    with whole_folder(out, overwrite=overwrite, marker=run_folder.AUDIT) as folder:
+        for name, text in texts.items():
+            (folder / name).write_text(text, encoding="utf-8")
+
+
 def _released(frame: pl.DataFrame, labels: pl.DataFrame | None, roles: Roles, progress: Progress) -> pl.DataFrame:
+    """The columns without a role, and the targets that stand in the audited file itself."""
     roles = roles.resolve(frame.columns)
-    if not (names := sorted(name for name in frame.columns if name not in roles.named)):
+    from_labels = among([] if labels is None else labels.columns, frame.columns)
+    targets = [name for name in roles.target if name not in (*from_labels, *roles.ignore, *roles.known)]
+    # Where both files hold a label, the audited file's own column has been renamed.
+    ignored_twins = [f"{name} (in the data)" for name in roles.ignore if name in from_labels]
+    withheld = [name for name in (*roles.named, *ignored_twins) if name not in targets]
+    names = sorted(name for name in frame.columns if name not in withheld)
+    if not names:
         raise InputError("No column is left to audit. Give a table that holds the released columns beside the labels.")
-    apart = () if labels is None else labels.columns
-    if others := [name for name in roles.named if name not in (*roles.sensitive, *roles.known, *apart)]:
+    if targets:
+        progress.notice(
+            f"Counted as released, as the audited file holds them: {listed(targets)}. If a target stays behind, name "
+            "it with --ignore too, or give it in --labels."
+        )
+    if others := [name for name in roles.named if name not in (*roles.sensitive, *roles.known, *from_labels, *targets)]:
         progress.notice(f"Not counted as released, so remove them before sharing or audit them too: {listed(others)}.")
     return frame[names]
+
+
+def _check_widths(released: pl.DataFrame) -> None:
+    for column in filter(vectors.holds_vectors, released):
+        if column.dtype == pl.String:
+            lengths = column.str.count_matches(r"[0-9.]+([eE][-+]?[0-9]+)?")
+        else:
+            lengths = column.arr.len() if column.dtype == pl.Array else column.list.len()
+        width = lengths.fill_null(0).to_numpy().max()
+        if width > limits.VECTOR_WIDTH:
+            raise InputError(
+                f"Column '{column.name}' has vectors of {width:,} numbers, and the limit is {limits.VECTOR_WIDTH:,}. "
+                "Shorten them."
+            )
 
 
 def _check_read_as_stored(data: Data, released: pl.DataFrame) -> None:

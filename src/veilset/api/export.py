@@ -3,15 +3,17 @@
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from veilset.api.apply import checked
+from veilset.api.apply import read_batches
+from veilset.api.guards import Guards
 from veilset.api.run import PathLike, Run, as_run, go_ahead
 from veilset.errors import InputError
 from veilset.files import check_folder_is_free, whole_file, whole_folder
 from veilset.progress import NO_BARS, Progress
-from veilset.settings import OnDrift
+from veilset.settings import DEFAULT_READING, OnDrift
 from veilset.store import run_folder
 
 if TYPE_CHECKING:
@@ -21,7 +23,13 @@ SQL_OPENING = "-- veilset release "
 
 
 def to_sql(
-    run: Run | PathLike, *, table: str, dialect: str = "duckdb", force: bool = False, progress: Progress = NO_BARS
+    run: Run | PathLike,
+    *,
+    table: str,
+    dialect: str = "duckdb",
+    force: bool = False,
+    ignore_verdict: bool = False,
+    progress: Progress = NO_BARS,
 ) -> str:
     """Write scores as SQL.
 
@@ -29,7 +37,8 @@ def to_sql(
         run: A `Run`, or its folder.
         table: The table that the query reads.
         dialect: duckdb, sqlite, postgres, spark, bigquery or snowflake.
-        force: Go ahead although the verdict is no PASS.
+        force: Go ahead although the verdict is no PASS, or the audit found the ids or the order to tell.
+        ignore_verdict: Go ahead although the verdict is no PASS, or is from earlier rules. All other checks stay.
         progress: Receives stages and notices.
 
     Returns:
@@ -47,7 +56,7 @@ def to_sql(
     if contract.pseudonyms:
         raise InputError("A query that writes pseudonyms would hold the secret key. Use `veilset apply`, or Spark.")
     select = sql(run.release, dialect, table, contract.reader())
-    run.check_verdict(force=force, progress=progress)
+    run.check_verdict(force=force or ignore_verdict, progress=progress)
     go_ahead(run.giveaways(shuffle=contract.shuffle, pseudonyms=False), force=force, progress=progress)
     if contract.shuffle:  # rows that are sorted by all that they hold say nothing by their order
         select += f" ORDER BY {', '.join(str(i + 1) for i, _ in enumerate([*run.release.ids, *run.release.columns]))}"
@@ -64,7 +73,9 @@ def apply_spark(
     frame: "DataFrame",
     *,
     force: bool = False,
+    ignore_verdict: bool = False,
     on_drift: OnDrift = "fail",
+    shuffle: bool = False,
     progress: Progress = NO_BARS,
 ) -> "DataFrame":
     """Release the rows of a PySpark DataFrame. For scores, no Python runs on the workers; the other kinds need veilset.
@@ -72,8 +83,10 @@ def apply_spark(
     Args:
         run: A `Run`, or its folder.
         frame: New rows. A sample of them is checked against the run's contract at once.
-        force: Go ahead although the verdict is no PASS, or does not cover these rows.
+        force: Go ahead whichever check fails: of the verdict, or of these rows, their ids and their order.
+        ignore_verdict: Go ahead although the verdict is no PASS, or is from earlier rules. All other checks stay.
         on_drift: Rows that are unlike the audited ones raise `DriftError`, or with "warn" get a notice.
+        shuffle: Give the rows in an order that tells nothing, also where `fit` was not asked to.
         progress: Receives stages and notices.
 
     Returns:
@@ -91,19 +104,28 @@ def apply_spark(
     release, contract = run.release, run.contract
     if release.image_size:
         raise InputError(f"Spark releases tables and vectors, and this is {run.described}. Use `veilset apply`.")
-    run.check_verdict(force=force, progress=progress)
-    go_ahead(run.giveaways(shuffle=contract.shuffle, pseudonyms=contract.pseudonyms), force=force, progress=progress)
+    shuffle = shuffle or contract.shuffle
+    guards = Guards(run, progress, force, ignore_verdict, on_drift, how_to_shuffle="Pass shuffle=True.")
+    guards.check_verdict()
+    guards.check_giveaways(shuffle=shuffle)
     intake = run.intake()
     if frame.isStreaming:
-        go_ahead(["The rows of a stream cannot be checked. Call this in foreachBatch."], force=force, progress=progress)
+        problem = "The rows of a stream cannot be checked. Call this on each batch in writeStream.foreachBatch."
+        go_ahead([problem], force=force, progress=progress)
     else:
-        list(checked(intake, [spark.sample(release, contract, frame)], progress, force=force, on_drift=on_drift))
+        optional = (*run.roles.sensitive, *run.roles.group)
+        sample, positions = spark.sample(release, contract, frame, optional)
+        for batch in read_batches(run, sample, DEFAULT_READING, NO_BARS):
+            intake.released(replace(batch, positions=positions[batch.positions]))
+        # Counting costs a pass over the data, so it is left out where even the sample is large enough.
+        call_rows = frame.count() if intake.shares_draws(intake.rows) else intake.rows
+        guards.check_rows(intake, call_rows=call_rows, in_order=not shuffle)
     if run.method.exports.sql and not (contract.pseudonyms or +intake.conformed):
         released = spark.transform(run.recipe, frame, contract.reader())
     else:
-        rows = spark.OnWorkers(release, contract, intake.waves, run.key if contract.pseudonyms else None)
-        released = rows.transform(frame, draws_by_row=run.method.gives_back)
-    return spark.shuffled(released) if contract.shuffle else released
+        workers = spark.OnWorkers(release, contract, intake.waves, run.key if contract.pseudonyms else None)
+        released = workers.transform(frame, draws_by_row=run.method.gives_back)
+    return spark.shuffled(released) if shuffle else released
 
 
 def export(
@@ -115,6 +137,7 @@ def export(
     table: str | None = None,
     runtime: PathLike | None = None,
     force: bool = False,
+    ignore_verdict: bool = False,
     overwrite: bool = False,
     progress: Progress = NO_BARS,
 ) -> list[Path]:
@@ -127,7 +150,8 @@ def export(
         dialect: duckdb, sqlite, postgres, spark, bigquery or snowflake.
         table: The table that the query reads.
         runtime: The dist folder of onnxruntime-web. Without it, npm fetches one.
-        force: Go ahead although the verdict is no PASS.
+        force: Go ahead although the verdict is no PASS, or the audit found the ids or the order to tell.
+        ignore_verdict: Go ahead although the verdict is no PASS, or is from earlier rules. All other checks stay.
         overwrite: Replace any file. Without it, only an earlier export to SQL or ONNX is replaced.
         progress: Receives stages and notices.
 
@@ -146,13 +170,13 @@ def export(
     if to == "sql":
         if table is None:
             raise InputError("Name the table that the query reads with --table.")
-        query = to_sql(run, table=table, dialect=dialect, force=force, progress=progress)
+        query = to_sql(run, table=table, dialect=dialect, force=force, ignore_verdict=ignore_verdict, progress=progress)
         return _write({out: query.encode()}, _is_query, overwrite=overwrite)
 
     exports = run.method.exports
     if not (exports.onnx if to == "onnx" else exports.web):
         raise _lacks(run, {"onnx": "ONNX", "web": "web"}[to])
-    run.check_verdict(force=force, progress=progress)
+    run.check_verdict(force=force or ignore_verdict, progress=progress)
     if to == "onnx" and exports.onnx:
         model = exports.onnx(run.release, run.hash)
         for notice in model.notices:

@@ -4,10 +4,12 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 
-from pydantic import BaseModel
+import numpy as np
+from pydantic import BaseModel, ConfigDict
 
 from veilset.audit.record import RULES, Audit, Verdict
 from veilset.data.labels.roles import Roles
@@ -20,6 +22,7 @@ from veilset.progress import Progress
 from veilset.report import text
 from veilset.settings import ReadOptions, Settings
 from veilset.store import migrations, run_folder
+from veilset.store import renewals as renewals_files
 from veilset.store.arrays import from_npz
 from veilset.store.contract import Contract
 from veilset.store.fitted_rows import FittedRows
@@ -35,22 +38,55 @@ PathLike: TypeAlias = str | os.PathLike[str]
 R = TypeVar("R")
 
 
+class UsedRows(BaseModel):
+    """The rows of an audit, as the keyed hashes of `FittedRows`."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+    cells: bytes
+    people: bytes
+
+    @classmethod
+    def of(cls, cells: np.ndarray, people: np.ndarray) -> Self:
+        return cls(cells=np.sort(cells).astype("<i8").tobytes(), people=people.astype("<i8").tobytes())
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"cells": np.frombuffer(self.cells, "<i8"), "people": np.frombuffer(self.people, "<i8")}
+
+
 class Renewal(BaseModel):
-    """What `audit --run` leaves in a run folder."""
+    """The record of one `audit --run`. Before format 4 only the one that stood was kept, without its rows."""
 
     audit: Audit
-    contract: Contract
+    rows: UsedRows | None = None
+    stands: bool = True  # whether its verdict replaced the run's
+    is_failed_try: bool = False  # whether a PASS would have done so, and it gave none
+    contract: Contract | None = None  # that its PASS covers
+
+    def __str__(self) -> str:
+        made, verdict = self.audit.provenance, self.audit.verdict
+        source = f"On {made.created[:10]}, an audit of {made.input.name}" if made else "An audit"
+        effect = "renewed the run's verdict" if verdict == "PASS" else "withdrew the run's verdict"
+        rows = sum(self.audit.rows.values())
+        return f"{source} ({rows:,} rows) gave {verdict}, and {effect if self.stands else 'changed nothing'}."
 
 
-def go_ahead(problems: Sequence[str], *, force: bool, progress: Progress, error: type[InputError] = InputError) -> None:
+def go_ahead(
+    problems: Sequence[str],
+    *,
+    force: bool,
+    progress: Progress,
+    error: type[InputError] = InputError,
+    override: str = "--force overrides this.",
+) -> None:
     """Refuse to release anything, unless forced."""
     if problems and not force:
-        raise error("\n".join([*problems, "Nothing was written. --force overrides this."]))
+        raise error("\n".join([*problems, f"Nothing was written. {override}"]))
     for problem in problems:
         progress.notice(problem)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(repr=False)
 class Run:
     """The content of a run folder. It holds no rows, and no photos unless a gallery was asked for."""
 
@@ -63,27 +99,56 @@ class Run:
         return self.stored.parse(run_folder.AUDIT, Audit)
 
     @cached_property
-    def _renewal(self) -> Renewal | None:
-        if run_folder.RENEWAL not in self.stored.files:
-            return None
-        renewal = self.stored.parse(run_folder.RENEWAL, Renewal)
-        if renewal.audit.release_hash != self.hash:
-            raise InputError(f"{self.stored.folder / run_folder.RENEWAL} belongs to another release. Remove it.")
-        return renewal
+    def renewals(self) -> list[Renewal]:
+        """The later audits, by `audit --run`. The oldest is first."""
+        stored, parsed = self.stored, []
+        of_format_3 = [(name, content) for name, content in stored.files.items() if name == run_folder.RENEWAL]
+        for name, content in (*of_format_3, *stored.renewals):
+            parsed.append(run_folder.parse(content, Renewal, stored.folder / name))
+            if parsed[-1].audit.release_hash != self.hash:
+                raise InputError(f"{stored.folder / name} belongs to another release. Remove it.")
+        return parsed
 
     @property
     def standing(self) -> Audit:
-        """The audit whose verdict stands: that of `fit`, unless `audit --run` has renewed it."""
-        return self._renewal.audit if self._renewal else self.audit
+        """The audit whose verdict stands: that of `fit`, unless `audit --run` has renewed or withdrawn it."""
+        later = [renewal.audit for renewal in self.renewals if renewal.stands]
+        withdrawals = (audit for audit in later if audit.verdict == "FAIL")
+        return next(withdrawals, later[-1] if later else self.audit)
 
     @property
     def verdict(self) -> Verdict:
         """PASS, FAIL or INCONCLUSIVE."""
         return self.standing.verdict
 
+    @property
+    def has_pass(self) -> bool:
+        return self.verdict == "PASS" and self.standing.rules >= RULES
+
     @cached_property
     def contract(self) -> Contract:
-        return self._renewal.contract if self._renewal else self.stored.parse(run_folder.PROFILE, Contract)
+        renewed = [renewal.contract for renewal in self.renewals if renewal.contract]
+        return renewed[-1] if renewed else self.stored.parse(run_folder.PROFILE, Contract)
+
+    @property
+    def limits(self) -> tuple[float, float | None]:
+        return self.audit.max_attack_auc, self.audit.settings.get("max_exposure")
+
+    def _set_renewals(self, records: renewals_files.Records) -> None:
+        self.stored = replace(self.stored, renewals=records)
+        for cached in ("renewals", "contract"):
+            vars(self).pop(cached, None)
+
+    def reread_renewals(self) -> None:
+        # Another process may have audited the folder since it was opened.
+        self._set_renewals(renewals_files.merged(self.stored.renewals, renewals_files.read(self.stored.folder)))
+
+    def add_renewal(self, renewal: Renewal, *, to_folder: bool) -> None:
+        self._set_renewals(renewals_files.appended(self.stored.renewals, renewal.model_dump_json().encode()))
+        if to_folder:
+            run_folder.save_renewals(self.stored)
+        if to_folder and renewal.stands:
+            run_folder.replace_pages(self.stored.folder, self._renewed_pages())
 
     @property
     def kind(self) -> str:
@@ -113,7 +178,8 @@ class Run:
         return FittedRows(self.key, self.roles, from_npz(self.stored, run_folder.FITTED))
 
     def intake(self) -> Intake:
-        return Intake(self.release, self.contract, self.fitted)
+        order_tells = any(giveaway.column is None for giveaway in (*self.audit.giveaways, *self.standing.giveaways))
+        return Intake(self.release, self.contract, self.fitted, self.roles, is_audited_order_safe=not order_tells)
 
     @property
     def described(self) -> str:
@@ -161,19 +227,36 @@ class Run:
             missing=(*missing, *options.missing),
         )
 
+    def as_it_stands(self) -> dict[str, Any]:
+        # The record of the fit, which describes the release, with the verdict that stands.
+        verdict = self.standing.model_dump(include={"rules", "verdict", "summary", "sensitive"})
+        return self.audit.model_dump() | verdict
+
     def report(self) -> str:
-        """The HTML page."""
+        """The HTML page of the audit that stands."""
         from veilset.report.page import audit_page
 
-        return audit_page(self.standing.model_dump(), self.gallery)
+        record = self.standing.model_dump()
+        record["notices"] = [*map(str, self.renewals), *record["notices"]]
+        return audit_page(record, self.gallery)
+
+    def _renewed_pages(self) -> dict[str, str]:
+        from veilset.report.codebook import codebook_page
+
+        codebook = {run_folder.CODEBOOK: codebook_page(self.as_it_stands())} if self.audit.contents else {}
+        return {run_folder.REPORT: self.report(), **codebook}
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
-        """Write the run folder, whole or not at all."""
+        """Write the run folder, whole or not at all. If it held the same release, a withdrawn PASS stays withdrawn."""
         from veilset.report.folder import rendered
 
-        run_folder.save_run(
-            Path(folder), self.stored, rendered(self.audit.model_dump(), self.gallery), overwrite=overwrite
-        )
+        folder = Path(folder)
+        if overwrite:
+            self._set_renewals(renewals_files.merged(self.stored.renewals, _audits_without_pass(folder, self.hash)))
+        pages = rendered(self.audit.model_dump(), self.gallery)
+        if self.standing is not self.audit:
+            pages |= {run_folder.FIRST_REPORT: pages[run_folder.REPORT], **self._renewed_pages()}
+        run_folder.save_run(folder, self.stored, pages, overwrite=overwrite)
 
     def with_files(self, files: dict[str, bytes]) -> "Run":
         return Run(replace(self.stored, files={**self.stored.files, **files}), self.gallery)
@@ -187,12 +270,13 @@ class Run:
         if audit.verdict != "PASS":
             steps = " ".join(audit.next_steps) or "Fit again, or audit new rows with --run."
             problems.append(f"This release has not passed its audit. {audit.summary} {steps}")
-        elif audit.rules < RULES:
+        elif not self.has_pass:
             problems.append(
                 "This PASS is from an earlier audit, which missed leaks that today's finds. Renew it on rows that the "
                 "run was not fitted on: veilset audit DATA --run RUN --out FOLDER."
             )
-        go_ahead(problems, force=force, progress=progress)
+        override = "--ignore-verdict overrides this alone, and --force every check."
+        go_ahead(problems, force=force, progress=progress, override=override)
 
     def giveaways(self, *, shuffle: bool, pseudonyms: bool) -> list[str]:
         """What an audit found the order of rows and their ids to tell, unless they are disguised."""
@@ -215,6 +299,17 @@ class Run:
 
     def __getstate__(self) -> dict[str, Any]:
         return {"stored": self.stored, "gallery": self.gallery}
+
+
+def _audits_without_pass(folder: Path, release_hash: str) -> renewals_files.Records:
+    """The records that `folder` holds against this release. The same fit gives the same release, and its old PASS."""
+    try:
+        records = renewals_files.read(folder)
+        audits = [run_folder.parse(content, Renewal, folder / name).audit for name, content in records]
+    except (InputError, OSError):  # a damaged run may be replaced too
+        return ()
+    is_against = [audit.release_hash == release_hash and audit.verdict != "PASS" for audit in audits]
+    return tuple(compress(records, is_against))
 
 
 def _files_of(kind: str) -> tuple[str, ...]:
@@ -248,7 +343,8 @@ def limits_of(run: Run | None, max_attack_auc: float | None, max_exposure: float
         return max_attack_auc, max_exposure
     if run is None:
         return Settings.max_attack_auc, max_exposure
-    return run.audit.max_attack_auc, max_exposure or run.audit.settings.get("max_exposure")
+    own_limit, own_exposure = run.limits
+    return own_limit, max_exposure or own_exposure
 
 
 migrations.alias_moved_modules()

@@ -2,6 +2,7 @@
 
 from veilset.api.run import PathLike, Run, as_run
 from veilset.report import text
+from veilset.report.names import printable
 
 
 def show(run: Run | PathLike) -> str:
@@ -19,5 +20,6 @@ def show(run: Run | PathLike) -> str:
         assert "repaid_score" in veilset.show("run")
     """
     run = as_run(run)
-    description = run.release.describe()
-    return "\n".join([*text.description(description.model_dump()), "", *text.summary(run.standing.model_dump())])
+    description = text.description(run.release.describe().model_dump())
+    later_audits = [printable(str(renewal)) for renewal in run.renewals]
+    return "\n".join([*description, "", *text.summary(run.standing.model_dump()), *later_audits])

@@ -12,6 +12,10 @@ from veilset.cli.terminal import Bars, say
 
 commands = typer.Typer()
 
+IgnoreVerdict = Annotated[
+    bool, o.switch(None, "Write although no PASS stands for the run. All other checks stay.", "--ignore-verdict")
+]
+
 
 @commands.command(cls=o.Command)
 def show(run: o.Run) -> None:
@@ -26,6 +30,7 @@ def apply(
     data: o.Data,
     out: o.OutFile,
     force: o.Force = False,
+    ignore_verdict: IgnoreVerdict = False,
     on_drift: Annotated[
         str, o.flag(None, "Rows unlike the audited ones exit 3 and write nothing, or get a notice.", "fail|warn")
     ] = "fail",
@@ -37,9 +42,10 @@ def apply(
     """Write the release of new rows or images, and a table's codebook beside it."""
     arguments = dict(locals())
     with Bars().during("Applying the run") as progress:
-        arguments["run"] = loaded = veilset.load(run)
-        veilset.apply(**arguments, progress=progress)
-    say(f"Wrote {out}" + f" and {out.stem}.codebook.html" * (bool(loaded.audit.contents) and out.is_file()))
+        loaded = veilset.load(run)
+        veilset.apply(**arguments | {"run": loaded}, progress=progress)
+    has_codebook = loaded.audit.contents and out.is_file()
+    say(f"Wrote {out} and {out.stem}.codebook.html" if has_codebook else f"Wrote {out}")
 
 
 @commands.command(cls=o.Command)
@@ -66,6 +72,7 @@ def export(
         Path | None, Option(help="The dist folder of onnxruntime-web. Without it, npm fetches one.")
     ] = None,
     force: o.Force = False,
+    ignore_verdict: IgnoreVerdict = False,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Write a release as SQL, as an ONNX client, or as a page for the browser."""

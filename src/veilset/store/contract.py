@@ -1,6 +1,6 @@
 """The input contract: what rows must be like for a run's verdict to cover them. It is the content of profile.json."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from veilset.settings import DEFAULT_READING, ReadOptions
 from veilset.store import migrations, order, run_folder
 from veilset.store.forms import Form, form_of
 from veilset.store.frozen import Frozen
-from veilset.store.profile import Profile, profile_of, rows_per_id
+from veilset.store.profile import Profile, id_hashes, profile_of, rows_per_id
 from veilset.store.protocol import Release
 
 
@@ -50,7 +50,7 @@ class Contract(Frozen):
         options = replace(options, numbers=(*self.numbers, *options.numbers), missing=(*self.missing, *options.missing))
         return Reader(options, dict(self.spellings))
 
-    def expected(self, release: Release, *, skip_broken: bool = False) -> Expected:
+    def expected(self, release: Release, *, skip_broken: bool = False, if_present: Sequence[str] = ()) -> Expected:
         named = [  # where new rows have value labels, the other columns keep their codes
             one.column
             for one in self.profiles[0].histograms
@@ -66,6 +66,7 @@ class Contract(Frozen):
             skip_broken=skip_broken,
             released=release.columns,
             format=self.format,
+            if_present=[name for name in if_present if name not in release.needs],
         )
 
     def conformed(self, batch: Batch, released: Collection[str], waves: Mapping[str, Any]) -> Batch:
@@ -93,16 +94,15 @@ class Contract(Frozen):
 
     def profile(self, release: Release, rows: Batch, released: pl.DataFrame, data: Dataset) -> Profile:
         """Of rows that were audited. Ids with few values, such as a site, name no people."""
-        roles, content = data.roles, row_hashes(released)
-        names = [*release.ids, *(name for name in roles.group if name in roles.keep)]
-        people = [data.frame[name] for name in names if data.frame[name].n_unique() >= limits.FEWEST_ROWS]
-        counts = {
-            one.name: rows_per_id(row_hashes(one.drop_nulls().to_frame()), content[one.is_not_null().to_numpy()])
-            for one in people
-        }
+        roles, row_contents = data.roles, row_hashes(released)
+        counts = {}
+        for name in [*release.ids, *(name for name in roles.group if name in roles.keep)]:
+            if data.frame[name].n_unique() >= limits.FEWEST_ROWS:
+                ids, has_id = id_hashes(data.frame[name])
+                counts[name] = rows_per_id(ids[has_id], row_contents[has_id])
         unfamiliar = self.unfamiliar(rows, release.columns, release.strays(rows))
         profile = profile_of(rows.typed, released, unfamiliar, counts)
-        return profile.model_copy(update={"is_ordered": order.follows_groups(rows.typed, self.proxies)})
+        return order.with_order(profile, rows, data, has_inputs=not release.image_size)
 
 
 def forms_of(release: Release, rows: Batch, data: Dataset) -> dict[str, Form]:

@@ -32,7 +32,7 @@ def _hashed_cells(key: Key, rows: Batch, grid: float) -> np.ndarray:
         parts = np.array_split(np.arange(count := len(rows.positions)), count // 256 + 1)
         found = [hashlib.blake2b(image.data).digest() for part in parts for image in rows.pixels[part]]
     elif (matrix := _matrix(rows)) is not None:
-        found = key.grid_cells(matrix, grid)
+        found = key.grid_cells(matrix, grid) if grid else vectors.digests(matrix)
     else:
         found = row_identities(pl.DataFrame(), rows.typed)
     return key.apart("fitted cells").digests(found)
@@ -76,6 +76,11 @@ class FittedRows:
         }
         return cls(key, roles, arrays)
 
+    @classmethod
+    def unknown(cls, key: Key, roles: Roles) -> Self:
+        """For a run that did not record its rows. It can still hash others."""
+        return cls(key, roles, {"grid": np.array(0.0), "id_format": np.array(ID_FORMAT)})
+
     @property
     def _id_format(self) -> int:
         return int(self.arrays.get("id_format", 3))
@@ -85,6 +90,13 @@ class FittedRows:
 
     def _people(self, frame: pl.DataFrame) -> np.ndarray:
         return _hashed_ids(self.key, frame, self.roles.group or self.roles.id, self._id_format)
+
+    def named_people(self, frame: pl.DataFrame) -> np.ndarray:
+        """The hashes of the people in `frame` whom another file would give the same id."""
+        names = self.roles.group or self.roles.id
+        if not set(names) <= set(frame.columns) or _numbers_rows(frame, names):
+            return np.zeros(0, np.int64)
+        return np.setdiff1d(self._people(frame), 0)
 
     def _copies(self, cells: np.ndarray) -> np.ndarray:
         """How many fitted rows have each of these cells."""
@@ -103,6 +115,24 @@ class FittedRows:
         one_holds_the_other = equal.sum() >= (1 - FEW) * min(len(cells), len(self.arrays["cells"]))
         counts = one_holds_the_other or self.beyond_chance((copies == 1).sum(), len(cells))
         return np.isin(self._people(frame), self.arrays["people"]) | (equal & counts)
+
+    def holds(self, rows: Batch) -> bool:
+        """Whether all but a few of the rows are fitted ones."""
+        cells = self.cells(rows)
+        is_fitted = Repeats().count(pl.DataFrame({"cells": cells})) < self._copies(cells)
+        return bool(len(cells) and is_fitted.mean() >= 1 - FEW)
+
+    def sharing_draws(self, call_rows: int) -> float:
+        """The share of the fitted rows that would lack draws of their own, if sent in random calls of `call_rows`.
+
+        The k-th of some equal rows gets the same draws in every call. So those rows have as many different draws as
+        the call that holds most of them has rows.
+        """
+        cells = self.arrays["cells"]
+        calls = np.random.default_rng(0).permutation(len(cells)) // call_rows
+        in_each_call = pl.DataFrame({"cells": cells, "call": calls}).group_by("cells", "call").len()
+        draws = in_each_call.group_by("cells").agg(pl.max("len"))["len"].sum()
+        return 1 - float(draws) / len(cells)
 
     def learned(self, rows: Batch, frame: pl.DataFrame) -> np.ndarray:
         """Marks the rows that the learner saw."""

@@ -15,8 +15,9 @@ def alias_moved_modules() -> None:
 
 
 def transformer(state: dict[str, Any]) -> dict[str, Any]:
-    """The attributes of a pickled transformer, with those that formats 1 and 2 lacked."""
-    return {"release": None, "on_drift": "fail", "_group_columns": (), "_reads_vectors": False} | state
+    """The attributes of a pickled transformer, with those that earlier formats lacked."""
+    parameters = {"release": None, "on_drift": "fail", "ignore_verdict": False}
+    return parameters | {"_group_columns": (), "_reads_vectors": False} | state
 
 
 def contract(stored: Any) -> Any:

@@ -8,6 +8,8 @@ import polars as pl
 from pydantic import Field
 
 from veilset import limits
+from veilset.data.ids import spelled_id
+from veilset.data.repeats import row_hashes
 from veilset.data.types.kinds import is_flat
 from veilset.store.forms import is_multiple
 from veilset.store.frozen import Frozen
@@ -51,15 +53,27 @@ class Histogram(Frozen):
         return np.bincount(self.places(typed[self.column]), minlength=self.size)
 
 
+class Predictor(Frozen):
+    """A rough linear guess at whether a row belongs to one group. It judges the order of rows that have no label."""
+
+    sensitive: str
+    weights: dict[str, tuple[float, ...]]  # by input: for each cell of its histogram, or for each number of a vector
+    r2: float = Field(gt=0)  # on rows that it was not fitted on
+
+
 class Profile(Frozen):
+    """Of the rows of one audit."""
+
     histograms: tuple[Histogram, ...]
-    unfamiliar: dict[str, float] = Field(
-        default_factory=dict
-    )  # the share of each released column that holds rare or unseen values
-    rows_per_id: dict[str, int] = Field(
-        default_factory=dict
-    )  # the most that all but a few rows have, for each released column of people
-    is_ordered: bool = False  # whether proxies changed along the rows, so that the audit has judged such an order
+    # The share of each released column that holds rare or unseen values.
+    unfamiliar: dict[str, float] = Field(default_factory=dict)
+    # For each released column of people, the most rows that all but a few ids have.
+    rows_per_id: dict[str, int] = Field(default_factory=dict)
+    predictors: tuple[Predictor, ...] | None = None  # None before format 4
+    # What the order of these rows told: see `order.OrderLeaks`.
+    order_measured: dict[str, float] = Field(default_factory=dict)
+    order_predicted: dict[str, float] = Field(default_factory=dict)
+    is_ordered: bool = False  # in the place of those, format 3 says whether the proxies changed along the rows
 
 
 def _magnitudes(column: pl.Series) -> np.ndarray:
@@ -111,6 +125,12 @@ def watched(typed: pl.DataFrame, released: pl.DataFrame) -> pl.DataFrame:
         for i in range(WATCHED)
     }
     return released.select(pl.selectors.numeric().cast(pl.Float64), **parts)
+
+
+def id_hashes(column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, a hash of its id in whichever spelling, and whether it has an id."""
+    ids = spelled_id(column)
+    return row_hashes(ids.to_frame()), ids.is_not_null().to_numpy()
 
 
 def rows_per_id(ids: np.ndarray, rows: np.ndarray) -> np.ndarray:

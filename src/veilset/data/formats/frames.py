@@ -1,8 +1,10 @@
 """Frames of any library that narwhals knows: in as Polars, and back out as they came."""
 
-from typing import Any
+from collections.abc import Collection
+from typing import Any, cast
 
 import narwhals as nw
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -11,6 +13,8 @@ from veilset.data.formats.value_labels import ALL, Naming, ValueLabels
 from veilset.data.names import escaped, unescaped
 from veilset.data.types.text import as_text
 from veilset.errors import InputError
+
+MOST_ROWS = 10**8  # of a pandas frame. A larger number in an index is a national number, a phone number or a time
 
 
 def as_frame(data: Any, naming: Naming = ALL) -> pl.DataFrame:
@@ -51,11 +55,49 @@ def _from_pandas(column: Any, named: bool) -> pl.Series:
     return pl.Series(cells.cast(pa.string()) if cells.type == pa.null() else for_polars(cells))
 
 
-def in_library_of(data: Any, result: pl.DataFrame) -> Any:
+def index_of(data: Any) -> Any:
+    """The index of a pandas frame, or None for other data."""
+    given = nw.from_native(data, pass_through=True)
+    return given.to_native().index if isinstance(given, nw.DataFrame) and given.implementation.is_pandas() else None
+
+
+def repeats_a_column(data: Any, names: Collection[str]) -> bool:
+    """Whether each level of the index of a pandas frame is a copy of one of these columns."""
+    frame = nw.from_native(data).to_native()
+    levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+    columns = [column for name, column in frame.items() if name in names]
+    return all(any(level.tolist() == column.tolist() for column in columns) for level in levels)
+
+
+def as_row_numbers(index: Any) -> np.ndarray | None:
+    """The numbers in a pandas index that only numbers its rows, as 0, 1, 2 or "row1", "row2" do. Otherwise None.
+
+    Sampling and filtering leave gaps and another order. An index with a name must have neither, or it was a column.
+    """
+    if index.nlevels > 1 or not index.is_unique:
+        return None
+    labels = _from_pandas(index.to_series(), named=False)
+    if labels.dtype == pl.String:
+        word_in_front = labels.str.extract(r"^(\D*)")
+        labels = labels.str.strip_prefix(word_in_front).cast(pl.Int64, strict=False)
+        if word_in_front.n_unique() > 1:
+            return None
+    if not len(labels):
+        return np.zeros(0, int)
+    if not labels.dtype.is_integer() or labels.has_nulls() or not labels.is_between(0, MOST_ROWS).all():
+        return None
+    numbers = labels.cast(pl.Int64).to_numpy()
+    return numbers if index.name is None or (np.diff(numbers) == 1).all() else None
+
+
+def in_library_of(data: Any, result: pl.DataFrame, *, with_index: bool = True) -> Any:
     """`result` as a frame of the library that `data` comes from. It stays Polars where `data` is no frame."""
     given = nw.from_native(data, pass_through=True)
+    result = result.with_columns(_without_lost_levels(column, given) for column in result if column.dtype == pl.Enum)
     if isinstance(given, nw.DataFrame) and given.implementation.is_pandas():
         native = _to_pandas(result, given.to_native())
+        if with_index and len(native) == len(given):
+            native = native.set_axis(given.to_native().index)
     elif isinstance(given, nw.DataFrame) and not given.implementation.is_polars():
         native = nw.from_arrow(result.rename(unescaped).to_arrow(), backend=given.implementation).to_native()
     else:
@@ -63,15 +105,27 @@ def in_library_of(data: Any, result: pl.DataFrame) -> Any:
     return nw.from_native(native) if isinstance(data, nw.DataFrame) else native
 
 
+def _without_lost_levels(column: pl.Series, given: Any) -> pl.Series:
+    """An enum lists all its levels, also the rare answers that a release pooled. They stay only if none was lost."""
+    cells = column.cast(pl.String)
+    used = cells.drop_nulls().unique().implode()
+    if isinstance(given, nw.DataFrame) and column.name in given.columns:
+        before = as_frame(given.select(column.name)).to_series().cast(pl.String)
+        if before.drop_nulls().is_in(used).all():
+            return column
+    levels = cast(pl.Enum, column.dtype).categories
+    return cells.cast(pl.Enum(levels.filter(levels.is_in(used))))
+
+
 def _to_pandas(result: pl.DataFrame, data: Any) -> Any:
-    """With the index of `data` and, for the columns that it has too, its categories and nullable types."""
+    """With the categories and nullable types of `data`, in the columns that it has too."""
     dtypes = {escaped(str(name)): dtype for name, dtype in data.dtypes.items()}
     frame = result.to_pandas()
     for column in result:
         dtype = dtypes.get(column.name)
         name = "" if dtype is None else dtype.name
         if name == "category":
-            frame[column.name] = _to_categorical(column, dtype)
+            frame[column.name] = _to_categorical(column, data.iloc[:, list(dtypes).index(column.name)])
         elif (name.startswith("period") or getattr(dtype, "tz", None)) and column.dtype == pl.Datetime:
             frame[column.name] = frame[column.name].astype(dtype)
         elif column.dtype.is_integer() or column.dtype == pl.Boolean:
@@ -80,14 +134,14 @@ def _to_pandas(result: pl.DataFrame, data: Any) -> Any:
             elif name.startswith(("Int", "UInt", "boolean")) or (dtype is not None and column.has_nulls()):
                 nullable = "boolean" if column.dtype == pl.Boolean else str(column.dtype)
                 frame[column.name] = column.to_pandas(use_pyarrow_extension_array=True).astype(nullable)
-    frame = frame.rename(columns=unescaped)
-    return frame.set_axis(data.index) if len(frame) == len(data) else frame
+    return frame.rename(columns=unescaped)
 
 
-def _to_categorical(column: pl.Series, dtype: Any) -> Any:
-    """In the caller's categories, unless it holds a value that they lack."""
+def _to_categorical(column: pl.Series, given: Any) -> Any:
+    """In the categories of `given`, unless it holds a value that they lack. If one was lost, the unused ones go."""
     import pandas as pd
 
+    dtype = given.dtype
     labels = ValueLabels.of_categories(_from_pandas(dtype.categories.to_series(), named=False))
     cells = column.cast(pl.String) if column.dtype in (pl.Enum, pl.Categorical) else as_text(column)
     names = labels.names if column.dtype in (pl.Enum, pl.Categorical) else as_text(labels.values)
@@ -95,4 +149,5 @@ def _to_categorical(column: pl.Series, dtype: Any) -> Any:
     codes = cells.replace_strict(places, default=-1, return_dtype=pl.Int64).fill_null(-1)
     if (codes < 0).sum() > column.null_count():
         return column.to_pandas()
-    return pd.Categorical.from_codes(codes.to_numpy(), dtype=dtype)
+    released = pd.Categorical.from_codes(codes.to_numpy(), dtype=dtype)
+    return released if given.dropna().isin(released).all() else released.remove_unused_categories()
