@@ -3,55 +3,72 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
+
+from veilset.statistics import auc_at, squared_distance_at
 
 LEAST_GAIN = 0.03  # less cannot be told from chance
 LEAST_SHARE_OF_GAIN = 0.25  # of the best there is. A release that keeps less hides the attribute by saying nothing
 ONE_SIDED = float(ndtri(0.95))
+GROWTHS = (1.5, 2, 3, 5, 10, 20)  # the factors by which advice may ask for more rows
 
 
 @dataclass(frozen=True)
 class Separation:
-    """How far unlimited labelled rows would set a group from the rest, in squared standard deviations."""
+    """An estimate of d², the squared Mahalanobis distance between a group and the rest, in some features of a release.
 
-    pooled: float  # over the groups; without bias, so it may be negative
-    error: float  # where the truth is 0. It falls in proportion to the rows
-    information: float  # a true separation s adds the variance 4 s / information
-    critical: float  # errors above 0 that chance does not explain
-    least: np.ndarray  # a lower bound for each group
-    reach: float = 1.0  # the share of the pairs of rows that it holds for
+    That is what an attacker with unlimited labelled rows would find there. audit/threats/projection.py makes the
+    estimate. If the truth is d², then with g times the rows it has the variance
 
-    def _auc(self, pooled: float) -> float:
-        return 0.5 + self.reach * float(ndtr(np.sqrt(np.maximum(self.least, max(pooled, 0)) / 2)).mean() - 0.5)
+        (null_error / g)² + 4 d² / (information × g)
+    """
+
+    pooled: float  # over the groups. It has no bias, so it may be negative
+    null_error: float  # its standard error where the truth is 0
+    information: float
+    critical_z: float  # the z-score from which the estimate counts
+    lower_bounds: np.ndarray  # of each group's own d², shape (groups,)
+    pair_share: float = 1.0  # of the pairs of rows that the estimate holds for. The others are a coin toss
+
+    def _auc_at(self, pooled: float) -> float:
+        """The mean over the groups. One that is clearly further apart than the pooled distance counts with its own."""
+        by_group = auc_at(np.maximum(self.lower_bounds, pooled))
+        return 0.5 + self.pair_share * float(by_group.mean() - 0.5)
+
+    def _distance_at(self, auc: float) -> float:
+        return squared_distance_at(0.5 + (auc - 0.5) / self.pair_share)
 
     def _error(self, truth: float, growth: float = 1) -> float:
-        return float(np.sqrt((self.error / growth) ** 2 + 4 * max(truth, 0) / (self.information * growth)))
-
-    def _at(self, auc: float) -> float:
-        return 2 * float(ndtri(min(0.5 + (auc - 0.5) / self.reach, 1 - 1e-9))) ** 2
+        return float(np.sqrt((self.null_error / growth) ** 2 + 4 * max(truth, 0) / (self.information * growth)))
 
     @property
     def auc(self) -> float:
-        return self._auc(self.pooled)
+        return self._auc_at(self.pooled)
 
     @property
     def upper(self) -> float:
-        return self._auc(self.pooled + ONE_SIDED * self._error(self.pooled))
+        """The one-sided 95% bound of `auc`."""
+        return self._auc_at(self.pooled + ONE_SIDED * self._error(self.pooled))
 
     @property
     def is_significant(self) -> bool:
-        return self.pooled > self.critical * self.error
+        return self.pooled > self.critical_z * self.null_error
 
     def growth_to_pass(self, limit: float) -> float | None:
         """How many times the rows would bring the upper bound under the limit, if the estimate is right."""
-        room = self._at(limit) - self._at(self.auc)
-        return next((g for g in (1.5, 2, 3, 5, 10, 20) if 2 * self._error(self.pooled, g) <= room), None)
+        margin = self._distance_at(limit) - self._distance_at(self.auc)
+        return next((growth for growth in GROWTHS if 2 * self._error(self.pooled, growth) <= margin), None)
 
     def excess(self, limit: float, growth: float) -> float:
-        """In standard errors, over the estimate at which so many times the rows would withhold a PASS."""
-        most = self._at(limit)
-        bounded = self._at(self.auc) + min(self.pooled, 0) + ONE_SIDED * self._error(most, growth) - most
-        return min(bounded, self.pooled - self.critical * self.error / growth) / self._error(most)
+        """The z-score by which this estimate exceeds one that would withhold a PASS on `growth` times the rows.
+
+        To withhold it, an estimate must both reach over the limit and be significant, so the smaller excess counts.
+        """
+        allowed = self._distance_at(limit)
+        estimate = self._distance_at(self.auc) + min(self.pooled, 0)
+        over_limit = estimate + ONE_SIDED * self._error(allowed, growth) - allowed
+        over_chance = self.pooled - self.critical_z * self.null_error / growth
+        return min(over_limit, over_chance) / self._error(allowed)
 
 
 @dataclass(frozen=True)
@@ -64,7 +81,7 @@ class Trial:
     attack_aucs: tuple[float, ...]
     detail: float  # distinct released rows, as a share of the most that a certificate allows
     exposure: float = 1.0  # the highest of any group, as a lower bound
-    rows: int = 1  # validation rows behind the figures
+    rows: int = 1  # the people behind the figures
     separations: tuple[Separation, ...] = ()  # of the products of the released columns, whether significant or not
 
 

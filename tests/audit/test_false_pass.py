@@ -9,10 +9,8 @@ import polars as pl
 import pytest
 
 import veilset
-from veilset.audit import attack, attackers, controls
+from veilset.audit import attack, attackers
 from veilset.audit.features import readings
-from veilset.audit.record import Estimate
-from veilset.audit.threats import leakage
 from veilset.data.labels.label import Label
 from veilset.data.labels.splits import Shares, split_rows
 
@@ -179,27 +177,8 @@ def coarse(rng, s):
 
 def test_a_constant_column_is_harmless_and_the_controls_agree(coarse):
     audit = veilset.audit_table(coarse, sensitive="s")
-    found = audit.sensitive["s"].controls
     assert audit.verdict == "PASS"
-    assert found["shuffled labels"].auc < 0.55 < 0.6 < found["planted leak"].interval[1]
-
-
-def test_attackers_that_miss_the_planted_leak_give_no_pass(coarse, monkeypatch):
-    for name in attackers.ALL:
-        monkeypatch.setitem(attackers.ALL, name, lambda task: np.tile(task.prior(), (len(task.asked), 1)))
-    audit = veilset.audit_table(coarse, sensitive="s")
-    assert (audit.verdict, "missed a leak that was planted" in audit.summary) == ("INCONCLUSIVE", True)
-
-
-def test_recovered_shuffled_labels_give_no_pass(coarse, monkeypatch):
-    monkeypatch.setattr(controls, "shuffled", lambda *_, **__: Estimate(auc=0.57, interval=(0.54, 0.6)))
-    assert "shuffled labels were recovered" in veilset.audit_table(coarse, sensitive="s").summary
-
-
-def test_a_certificate_under_the_attack_is_withheld(coarse, monkeypatch):
-    monkeypatch.setattr(leakage.certificate, "bound", lambda *_: 0.45)
-    leak = veilset.audit_table(coarse, sensitive="s").sensitive["s"]
-    assert (leak.verdict, leak.certified_balanced_accuracy) == ("INCONCLUSIVE", None)
+    assert audit.sensitive["s"].controls["shuffled labels"].auc < 0.55
 
 
 def test_a_pass_names_the_groups_that_it_could_not_confirm(coarse, rng):

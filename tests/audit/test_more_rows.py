@@ -12,12 +12,12 @@ from tests.audit.test_false_pass import found_by
 from tests.support.prepared import prepared
 from tests.support.surveys import ROLES, survey
 from veilset.audit import attack, attackers, verdict
-from veilset.audit.attackers import donors
-from veilset.audit.attackers.informed import Informed, Workings
+from veilset.audit.attackers.informed import Informed, Question, Workings
 from veilset.audit.features.readings import views_of
 from veilset.audit.features.views import Views
 from veilset.audit.record import Attack, GroupResult, Leakage
 from veilset.audit.threats.projection import project, separations
+from veilset.data import synthesis
 from veilset.data.generated import loans
 from veilset.data.labels.association import auc
 from veilset.data.labels.label import Label
@@ -79,7 +79,7 @@ def test_tiny_groups_in_rare_cells_do_not_pass_for_a_leak():
     rng = np.random.default_rng(0)
     x = rng.geometric(0.45, size=(4000, 8)).clip(max=7)
     found = [estimates(x, rng.choice(6, 4000, p=[0.8, 0.16, 0.01, 0.01, 0.01, 0.01]))[0] for _ in range(4)]
-    assert max(abs(one["pairs of categories"].pooled) / one["pairs of categories"].error for one in found) < 3
+    assert max(abs(one["pairs of categories"].pooled) / one["pairs of categories"].null_error for one in found) < 3
 
 
 def test_columns_that_repeat_each_other_do_not_count_one_leak_many_times():
@@ -132,13 +132,21 @@ def test_the_informed_attacker_finds_what_the_workings_give_away_and_no_more(str
     assert informed > plain + 0.07 if strength else informed < 0.54
 
 
+def informed_guesses(release, data, rows, released, *, thorough):
+    """For the released rows of other people, from these rows of the data."""
+    workings, nothing = Workings(release, data, Informed(0)), pl.DataFrame()
+    real = workings._labelled(rows, data.sensitive[0], data, nothing)
+    guesses, _ = workings.distil(real, released, nothing, Question(released, thorough=thorough), data)
+    return {name: probabilities for (_, name), probabilities in guesses.items()}
+
+
 @pytest.mark.slow
 def test_the_informed_attacker_on_a_small_survey_nearly_matches_one_with_many_real_rows():
     data, others = prepared(survey(3000), ROLES), prepared(survey(30_000, seed=1), ROLES)
     release, label = Releases(data.before_audit(), 0.5, seed=0).at(strength_at(0.25)), others.sensitive[0]
     released = release.transform(others)[release.columns]
     known = np.r_[data.split.fit, data.split.validation, data.split.audit[::2]]
-    guesses = Workings(release, data, Informed(0))._guess(released, known, data.sensitive[0], data, thorough=True)
+    guesses = informed_guesses(release, data, known, released, thorough=True)
     plain = attack.attack(views_of(released, others.split), label, others.split, 0, [attackers.TREES]).chosen.auc
     assert plain > 0.62
     assert auc(guesses[attackers.INFORMED][:, 1], label.codes == 1) > plain - 0.035
@@ -150,12 +158,12 @@ def test_smooth_rows_show_what_a_release_leaks_through_the_sampling_error_of_its
     data, others = prepared(loans(4000), roles), prepared(loans(20_000, seed=1), roles)
     release, male = Releases(data.before_audit(), 0.5, seed=0).at(strength_at(0.08)), others.sensitive[0].codes == 1
     released, known = release.transform(others)[release.columns], np.arange(3000)
-    guesses = Workings(release, data, Informed(0))._guess(released, known, data.sensitive[0], data, thorough=False)
+    guesses = informed_guesses(release, data, known, released, thorough=False)
     by_trees, smooth = (auc(guesses[name][:, 1], male) for name in (attackers.INFORMED, attackers.SMOOTH))
     assert smooth > by_trees + 0.015
 
 
-@pytest.mark.parametrize("way", [donors.by_trees, donors.by_regressions])
+@pytest.mark.parametrize("way", [synthesis.by_trees, synthesis.by_regressions])
 def test_made_up_rows_keep_shares_blanks_and_relations_and_are_no_copies(way):
     rng = np.random.default_rng(0)
     group, x = rng.integers(2, size=2000), rng.normal(size=2000)

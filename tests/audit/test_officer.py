@@ -150,7 +150,7 @@ def test_runs_of_format_1_can_be_audited_again(heard):
     for kind, data in (("table", generated.loans(300, seed=2)), ("images", generated.shapes(200, size=16, seed=2))):
         run = veilset.load(GOLDEN / f"format1-{kind}")
         audit = veilset.audit_table(data, run=run, progress=heard)
-        assert (audit.release_hash, audit.max_attack_auc, audit.rules) == (run.hash, run.audit.max_attack_auc, 3)
+        assert (audit.release_hash, audit.max_attack_auc, audit.rules) == (run.hash, run.audit.max_attack_auc, 4)
     assert "audit rows can confirm a limit of about 0.6" in heard.text
 
 

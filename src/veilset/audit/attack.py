@@ -1,7 +1,8 @@
 """Train attackers, choose among them on validation rows, and score them once on audit rows."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import norm
@@ -15,13 +16,20 @@ from veilset.audit.statistics.intervals import GroupAuc, Z, averaged, group_auc,
 from veilset.audit.threats import linkage
 from veilset.data.labels.association import auc
 from veilset.data.labels.label import Label, measurable
+from veilset.data.labels.people import count_people, first_of_each_person
 from veilset.data.labels.splits import Split
 from veilset.progress import Progress
 
 ON_UNSEEN = ", trained on unseen rows"
+BY_PERSON = ", trained on one row a person"
+REPEATED = 1.5  # rows a person, from which attackers also learn from one row of each
 RACE_ROWS = 4_000
 
-Fold = tuple[str, np.ndarray, np.ndarray]  # a suffix for the attacker's name, and the rows to learn from and to guess
+
+class Fold(NamedTuple):
+    suffix: str  # of the attacker's name
+    taught: np.ndarray  # the rows to learn from
+    asked: np.ndarray  # the rows to guess
 
 
 @dataclass(frozen=True)
@@ -49,65 +57,103 @@ class Outcome:
 
 
 def _predicted(views: Views, label: Label, folds: list[Fold], names: Iterable[str], seed: int) -> dict[str, np.ndarray]:
-    """Probabilities by attacker, row and group."""
-    jobs = [(name, *fold) for name in attackers.fit_for(views, names) for fold in folds]
+    """By attacker, probabilities of shape (rows, groups). Rows that no fold asks about hold zeros."""
+    jobs = [(name, fold) for name in attackers.fit_for(views, names) for fold in folds]
 
-    def work(job: tuple[str, str, np.ndarray, np.ndarray]) -> np.ndarray:
-        name, _, rows, asked = job
-        rows = rows[label.known[rows]]
+    def work(job: tuple[str, Fold]) -> np.ndarray:
+        name, (_, taught, asked) = job
+        taught = taught[label.known[taught]]
         distinct, inverse = np.unique(views.row_of[asked], return_inverse=True)
-        task = Task(views, views.row_of[rows], label.codes[rows], len(label.groups), distinct, seed)
+        task = Task(views, views.row_of[taught], label.codes[taught], len(label.groups), distinct, seed)
         if views.size == 1 or len(np.unique(task.codes)) < 2 or not len(asked):
             return np.tile(task.prior(), (len(asked), 1))
         return attackers.ALL[name](task)[inverse]
 
     probabilities: dict[str, np.ndarray] = {}
-    for (name, suffix, _, asked), result in zip(jobs, parallel.each(work, jobs), strict=True):
-        probabilities.setdefault(name + suffix, np.zeros((len(label.codes), len(label.groups)), np.float32))[asked] = (
-            result
-        )
+    for (name, fold), guessed in zip(jobs, parallel.each(work, jobs), strict=True):
+        if name + fold.suffix not in probabilities:
+            probabilities[name + fold.suffix] = np.zeros((len(label.codes), len(label.groups)), np.float32)
+        probabilities[name + fold.suffix][fold.asked] = guessed
     return probabilities
 
 
 def folds_of(split: Split) -> list[Fold]:
     """Attackers learn from the fitting rows and, if the split is cross-fitted, from the other half of the rest."""
     if not split.cross_fitted:
-        return [("", split.fit, np.r_[split.validation, split.audit])]
+        return [Fold("", split.fit, np.r_[split.validation, split.audit])]
     sides = [
-        np.concatenate([rows[split.halves(rows) == i] for rows in (split.validation, split.audit)]) for i in (0, 1)
+        np.concatenate([rows[split.halves(rows) == half] for rows in (split.validation, split.audit)])
+        for half in (0, 1)
     ]
-    return [("", np.r_[sides[1 - i], split.fit], sides[i]) for i in (0, 1)]
+    return [Fold("", np.r_[sides[1 - half], split.fit], sides[half]) for half in (0, 1)]
 
 
 def _unseen_folds(split: Split) -> list[Fold]:
     """The validation rows and the two halves of the audit rows, each guessed from the others."""
     halved = split.audit if len(split.audit) else split.validation
-    parts = [split.validation] * bool(len(split.audit)) + [halved[split.halves(halved) == i] for i in (0, 1)]
+    parts = [halved[split.halves(halved) == half] for half in (0, 1)]
+    if len(split.audit):
+        parts.insert(0, split.validation)
     taught = [parts[0][:0], *parts[1:]] if split.cross_fitted else parts  # a small table's release may have seen them
-    return [(ON_UNSEEN, np.concatenate(taught[:i] + taught[i + 1 :]), part) for i, part in enumerate(parts)]
+    return [Fold(ON_UNSEEN, np.concatenate(taught[:i] + taught[i + 1 :]), part) for i, part in enumerate(parts)]
+
+
+def _folds_by_person(split: Split) -> list[Fold]:
+    """Attackers take rows for independent. Given several a person, they learn the people and miss a faint leak."""
+    if len(split.fit) < REPEATED * count_people(split, split.fit):
+        return []
+    return [Fold(BY_PERSON, first_of_each_person(split, fold.taught), fold.asked) for fold in folds_of(split)]
 
 
 def as_guesses(probabilities: Mapping[str, np.ndarray], split: Split) -> dict[str, Guesses]:
     """From tables of all rows by groups."""
-    half = split.halves(split.audit)
+    halves, whole = split.halves(split.audit), np.zeros(len(split.audit), int)
     return {
-        name: Guesses(table[split.validation], table[split.audit], half * (split.cross_fitted or ON_UNSEEN in name))
+        name: Guesses(
+            table[split.validation], table[split.audit], halves if split.cross_fitted or ON_UNSEEN in name else whole
+        )
         for name, table in probabilities.items()
     }
 
 
 def guess(
-    views: Views, label: Label, split: Split, seed: int, *, names: Iterable[str] = attackers.ALL, unseen: bool = False
+    views: Views,
+    label: Label,
+    split: Split,
+    seed: int,
+    *,
+    names: Iterable[str] = attackers.ALL,
+    unseen: bool = False,
+    by_person: bool = False,
 ) -> dict[str, Guesses]:
-    """A release can look cleaner on the rows that it was fitted on. With `unseen`, attackers also learn elsewhere."""
-    folds = folds_of(split) + (_unseen_folds(split) if unseen else [])
-    probabilities = _predicted(views, label, folds, names, seed)
+    """Each attacker's guesses. Two flags have each one train a further model.
+
+    `unseen`: on other rows than the fitting rows, on which a release can look cleaner than it is.
+    `by_person`: on one row of each person, where people have several.
+    """
+    folds = folds_of(split)
+    further = [*(_unseen_folds(split) if unseen else ()), *(_folds_by_person(split) if by_person else ())]
+    probabilities = _predicted(views, label, folds + further, names, seed)
     probabilities |= linkage.pooled(probabilities, split.links)
     if views.unlinked and split.links:  # given a person's summaries, a model learns the person and not what a row says
         singly = [name for name in names if name in (attackers.EXACT, attackers.LINEAR, attackers.TREES)]
-        alone = _predicted(views.unlinked, label, [fold for fold in folds if not fold[0]], singly, seed)
+        alone = _predicted(views.unlinked, label, folds, singly, seed)
         probabilities |= {f"{name} one by one": table for name, table in linkage.pooled(alone, split.links).items()}
     return as_guesses(probabilities, split)
+
+
+def combined(guesses: Sequence[Guesses], crossed: Label) -> Guesses:
+    """For a crossed label, from guesses for each of its columns: a combination gets the product of its parts'."""
+    parts = crossed.parts
+    assert parts is not None
+
+    def product(tables: list[np.ndarray]) -> np.ndarray:
+        named = np.prod([table[:, codes] for table, codes in zip(tables, parts.T, strict=True)], axis=0)
+        pooled = np.maximum(1 - named.sum(axis=1, keepdims=True), 0)
+        return np.hstack([named, pooled])[:, : len(crossed.groups)]
+
+    validation, audit = product([g.validation for g in guesses]), product([g.audit for g in guesses])
+    return Guesses(validation, audit, np.max([guessed.block for guessed in guesses], axis=0))
 
 
 def race(
@@ -119,9 +165,10 @@ def race(
     near the best. Until then each learns from every row, as a faint leak shows in no sample.
     """
     names = attackers.fit_for(views, attackers.ALL)
-    quick = guess(views, label, split, seed, names=[one for one in names if one not in attackers.SLOW], unseen=unseen)
+    quick_names = [name for name in names if name not in attackers.SLOW]
+    quick = guess(views, label, split, seed, names=quick_names, unseen=unseen, by_person=True)
     yield quick
-    counts = label.take(split.validation).counts()
+    counts = label.count_people(split, split.validation)
 
     def best(guesses: Mapping[str, Guesses]) -> float:
         return float(validation_aucs(guesses, label, split)[:, measurable(counts)].mean(axis=1).max(initial=0.5))
@@ -129,13 +176,18 @@ def race(
     leader, error = best(quick) if quick else 0.5, null_errors(counts)[0]
     is_settled = leader - widening(len(quick) + 1) * 2 * Z * error > limit
     sample = replace(split, fit=split.fit[:RACE_ROWS], cross_fitted=False)
-    for name in progress.track([one for one in names if one in attackers.SLOW], "Attacking the release"):
+    for name in progress.track([name for name in names if name in attackers.SLOW], "Attacking the release"):
         if is_settled and len(split.fit) > RACE_ROWS:
-            found = guess(views, label, sample, seed, names=[name])
-            if best(found) < leader - error:
-                yield found
+            on_sample = guess(views, label, sample, seed, names=[name])
+            if best(on_sample) < leader - error:
+                yield on_sample
                 continue
-        yield guess(views, label, split, seed, names=[name], unseen=unseen and not is_settled)
+        yield guess(views, label, split, seed, names=[name], unseen=unseen and not is_settled, by_person=not is_settled)
+
+
+def has_seen_validation(attacker: str, split: Split) -> bool:
+    """Then its figure on the validation rows may choose it, and is no evidence."""
+    return attackers.INFORMED in attacker and not split.cross_fitted
 
 
 def widening(attackers: int) -> float:
@@ -144,11 +196,29 @@ def widening(attackers: int) -> float:
 
 
 def validation_aucs(guesses: Mapping[str, Guesses], label: Label, split: Split) -> np.ndarray:
-    """Attackers by groups."""
-    codes = label.codes[split.validation]
-    known = codes >= 0
-    groups = range(len(label.groups))
-    return np.array([[auc(one.validation[known, c], codes[known] == c) for c in groups] for one in guesses.values()])
+    """Shape (attackers, groups)."""
+    known = label.known[split.validation]
+    members = [label.codes[split.validation][known] == group for group in range(len(label.groups))]
+    return np.array(
+        [
+            [auc(scores, is_member) for scores, is_member in zip(guessed.validation[known].T, members, strict=True)]
+            for guessed in guesses.values()
+        ]
+    )
+
+
+def _audit_aucs(guessed: Guesses, label: Label, split: Split) -> list[GroupAuc | None]:
+    """For each group. None for one that has no audit rows, or all of them."""
+    known = label.known[split.audit]
+    codes = label.codes[split.audit][known]
+    person = np.unique(split.person[split.audit][known], return_inverse=True)[1]
+    by_group = enumerate(guessed.audit[known].T)
+    return [group_auc(scores, codes == group, person, guessed.block[known]) for group, scores in by_group]
+
+
+def _widened(estimate: Estimate, factor: float) -> float:
+    """The lower end of its interval, that much further from the estimate."""
+    return estimate.auc - factor * (estimate.auc - estimate.interval[0])
 
 
 def score(guesses: Mapping[str, Guesses], label: Label, split: Split, beyond: Guesses | None = None) -> Outcome:
@@ -158,45 +228,45 @@ def score(guesses: Mapping[str, Guesses], label: Label, split: Split, beyond: Gu
     The upper end of each interval is the highest of any attacker, so a poor choice cannot produce a PASS.
     With `beyond`, each AUC stands for what an attacker adds to those guesses.
     """
-    known = label.known[split.audit]
-    codes = label.codes[split.audit][known]
-    person = np.unique(split.person[split.audit][known], return_inverse=True)[1]
-    counts = np.bincount(codes, minlength=len(label.groups))
-    counted = measurable(counts)
+    people = label.count_people(split, split.audit)
+    counted = measurable(people)
     on_validation = validation_aucs(guesses, label, split)
+    baselines = _audit_aucs(beyond, label, split) if beyond else [None] * len(people)
 
-    def by_groups(one: Guesses) -> list[GroupAuc | None]:
-        return [group_auc(one.audit[known, c], codes == c, person, one.block[known]) for c in range(len(counts))]
-
-    results, by_group, before = [], [], by_groups(beyond) if beyond else [None] * len(counts)
-    for (name, one), chosen_by in zip(guesses.items(), on_validation, strict=True):
-        aucs = [own.beyond(base) if own and base else own for own, base in zip(by_groups(one), before, strict=True)]
-        mean = averaged([group for group, counts_in in zip(aucs, counted, strict=True) if group and counts_in])
+    results: list[AttackerResult] = []
+    by_group: list[list[Estimate | None]] = []  # for each attacker
+    for (name, guessed), chosen_by in zip(guesses.items(), on_validation, strict=True):
+        pairs = zip(_audit_aucs(guessed, label, split), baselines, strict=True)
+        aucs = [group.beyond(baseline) if group and baseline else group for group, baseline in pairs]
+        mean = averaged([group for group, counts in zip(aucs, counted, strict=True) if group and counts])
         results.append(AttackerResult(name=name, validation_auc=chosen_by[counted].mean(), **mean.model_dump()))
+        results[-1].has_seen_validation = has_seen_validation(name, split)
         by_group.append([averaged([group]) if group else None for group in aucs])
-    chosen = max(results, key=lambda result: result.validation_auc)
-    wider = widening(len(results))
-    lows = [one.interval[0] if one is chosen else one.auc - wider * (one.auc - one.interval[0]) for one in results]
-    chosen = results[int(np.argmax(lows))] if max(lows) > max(chosen.interval[0], 0.5) else chosen
 
-    groups = []
-    for c, name in enumerate(label.groups):
-        own, headline = by_group[int(on_validation[:, c].argmax())][c], by_group[results.index(chosen)][c]
-        if own and headline and headline.auc > own.auc:
-            low = max(own.interval[0], headline.auc - wider * (headline.auc - headline.interval[0]))
-            own = Estimate(auc=headline.auc, interval=(low, headline.interval[1]))
-        highest = max((estimate.interval[1] for row in by_group if (estimate := row[c])), default=1.0)
+    factor = widening(len(results))
+    chosen = int(np.argmax([result.validation_auc for result in results]))
+    lows = [_widened(result, 1 if place == chosen else factor) for place, result in enumerate(results)]
+    if max(lows) > max(lows[chosen], 0.5):
+        chosen = int(np.argmax(lows))
+
+    groups, rows = [], label.take(split.audit).counts()
+    for group, name in enumerate(label.groups):
+        estimates = [of_attacker[group] for of_attacker in by_group]
+        best, headline = estimates[int(on_validation[:, group].argmax())], estimates[chosen]
+        if best and headline and headline.auc > best.auc:
+            best = Estimate(auc=headline.auc, interval=(max(best.interval[0], _widened(headline, factor)), 1))
+        highest = max((estimate.interval[1] for estimate in estimates if estimate), default=1.0)
         groups.append(
             GroupResult(
                 name=name,
-                rows=counts[c],
-                measured=bool(min(counts[c], len(codes) - counts[c]) >= limits.FEWEST_MEASURED),
-                auc=own.auc if own else None,
-                interval=(own.interval[0], highest) if own else None,
+                rows=rows[group],
+                measured=bool(min(people[group], people.sum() - people[group]) >= limits.FEWEST_MEASURED),
+                auc=best.auc if best else None,
+                interval=(best.interval[0], highest) if best else None,
             )
         )
-    interval = (lows[results.index(chosen)], max(result.interval[1] for result in results))
-    return Outcome(chosen, interval, results, groups, *_accuracies(guesses, label, split, counted))
+    interval = (lows[chosen], max(result.interval[1] for result in results))
+    return Outcome(results[chosen], interval, results, groups, *_accuracies(guesses, label, split, counted))
 
 
 def accuracy(probabilities: np.ndarray, label: Label, rows: np.ndarray) -> float:
@@ -222,8 +292,8 @@ def _accuracies(
         return accuracy(probabilities, label, rows)
 
     def best(balanced: bool) -> float:
-        one = max(guesses.values(), key=lambda one: measure(one.validation, split.validation, balanced))
-        return measure(one.audit, split.audit, balanced)
+        chosen = max(guesses.values(), key=lambda guessed: measure(guessed.validation, split.validation, balanced))
+        return measure(chosen.audit, split.audit, balanced)
 
     constant = constant_guess(label, split.audit)
     return max(best(False), constant), max(best(True), 1 / max(int(counted.sum()), 2)), constant

@@ -12,12 +12,17 @@ Verdict = Literal["PASS", "FAIL", "INCONCLUSIVE"]
 Interval = tuple[float, float]
 Reason = Literal[
     "attack", "group", "exposure", "order", "id",  # these can fail a release; the others only withhold a PASS
-    "interval", "small groups", "projection", "few rows", "shuffled labels", "planted leak", "certificate",
+    "interval", "small groups", "projection", "few rows", "shuffled labels",
     "encoded text", "fitted rows", "useless", "findings", "bound",
+    "planted leak", "certificate",  # only in records of rules 2 and 3
 ]  # fmt: skip
 
-RULES = 3
-RAW, SHUFFLED, PLANTED = "raw data", "shuffled labels", "planted leak"  # the controls
+View = Literal["release", "validation", "copies", "known"]
+Features = Literal["cells", "directions", "bits", "second moments", "pairs of categories"]
+
+RULES = 4
+RAW, SHUFFLED = "raw data", "shuffled labels"  # the controls
+PLANTED = "planted leak"  # a control that records of rules 2 and 3 hold
 TARGET_ALONE, WITH_TARGET = "target alone", "release plus target"
 
 
@@ -27,7 +32,7 @@ class Cause(BaseModel):
     reason: Reason
     verdict: Verdict = "INCONCLUSIVE"
     sensitive: str | None = None
-    view: Literal["release", "validation", "copies", "known"] = "release"  # which attack shows it
+    view: View = "release"  # which attack shows it
 
 
 class Estimate(BaseModel):
@@ -38,6 +43,7 @@ class Estimate(BaseModel):
 class AttackerResult(Estimate):
     name: str
     validation_auc: float
+    has_seen_validation: bool = False  # it learned from those rows, so that its figure there is too high
 
 
 class GroupResult(BaseModel):
@@ -53,13 +59,15 @@ class Certificate(BaseModel):
     chance: float
     distinct_rows: int
     explanation: str
-    is_contradicted: bool = False  # by what the attackers achieved
 
 
 class Exposure(BaseModel):
-    """Of the group that is singled out most."""
+    """Of the people who are singled out most: those whom one rule flags as members of one group."""
 
     ratio: float  # the factor by which the odds move for the flagged people, as a lower 95% bound
+    estimate: float | None = None  # the best estimate of that factor. This and the next two are None before rules 4
+    upper: float | None = None  # its upper 95% bound. Also None where only members were flagged, so that it has none
+    prevalence: float | None = None  # the group's share of all people
     limit: float
     group: str
     share: float  # of the group that is flagged
@@ -80,7 +88,7 @@ class Projection(BaseModel):
     auc: float
     upper: float
     columns: list[str]
-    kind: Literal["cells", "directions", "second moments", "pairs of categories"] = "cells"
+    kind: Features = "cells"
     growth: float | None = None  # how many times the rows would bring `upper` under the limit, if any would
 
 
@@ -95,10 +103,22 @@ class SideInformation(BaseModel):
     added: Estimate  # what the limit applies to
     exposure: Exposure  # among the people whom the known columns leave undecided
     groups: list[GroupResult] = []  # what it adds for each
+    attacker: str = ""
+    projection: Projection | None = None  # this and the next are on the scale of `added`
+    allowance: float = 0
 
     @property
     def attack(self) -> Attack:
         return Attack(**self.added.model_dump(), groups=self.groups, exposure=self.exposure)
+
+
+class SingleKnown(BaseModel):
+    """What a columns release adds to the one true cell that helps a recipient most. It is no part of the verdict."""
+
+    column: str
+    alone: Estimate
+    together: Estimate
+    added: Estimate
 
 
 class Bound(BaseModel):
@@ -113,7 +133,7 @@ class Bound(BaseModel):
 
 
 class Leakage(BaseModel):
-    """Of one sensitive column."""
+    """Of one sensitive column, or of the combination of several."""
 
     verdict: Verdict = "INCONCLUSIVE"
     reason: str = ""
@@ -134,6 +154,8 @@ class Leakage(BaseModel):
     exposure: Exposure | None = None
     projection: Projection | None = None
     known: SideInformation | None = None
+    single_known: SingleKnown | None = None  # only where no known column was named
+    crossed: list[str] = []  # the sensitive columns, where this is of their combination
     bounds: list[Bound] = []  # with stand-ins, these are the ground of a PASS, and the attacks only a control
     unconfirmed: list[str] = []  # groups whose own interval reaches over the limit
     attackers: list[AttackerResult]
@@ -240,7 +262,7 @@ class Provenance(BaseModel):
 
 
 class Audit(BaseModel):
-    """What an audit found: the content of audit.json. docs/methods/audit.md explains the fields."""
+    """What an audit found: the content of audit.json. docs/reference/audit-record.md explains the fields."""
 
     rules: int = 1  # the version of the audit's rules; records of format 1 do not name it
     verdict: Verdict = "INCONCLUSIVE"

@@ -15,6 +15,7 @@ from veilset.audit.threats.side_information import Known
 from veilset.audit.utility import regress
 from veilset.data.dataset import Dataset
 from veilset.data.labels.label import Label, measurable
+from veilset.data.labels.people import count_people
 from veilset.data.labels.splits import Split
 from veilset.store.protocol import Release
 from veilset.trial import Separation, Trial, gain_of
@@ -22,7 +23,7 @@ from veilset.trial import Separation, Trial, gain_of
 
 def _aucs(guesses: Mapping[str, attack.Guesses], label: Label, split: Split) -> tuple[float, np.ndarray]:
     aucs = attack.validation_aucs(guesses, label, split)
-    return float(aucs[:, measurable(label.take(split.validation).counts())].mean(axis=1).max()), aucs.max(axis=0)
+    return float(aucs[:, measurable(label.count_people(split, split.validation))].mean(axis=1).max()), aucs.max(axis=0)
 
 
 def evaluate(
@@ -39,7 +40,7 @@ def evaluate(
     assert not len(data.split.audit)
     split, has_vectors = data.split, any(dtype.is_nested() for dtype in released.dtypes)
     views, known = views_of(released, split, data.reading), Known.beside(released, data)
-    detail = views.size / max(len(split.validation) / ROWS_A_VALUE, 16)
+    detail = views.size / max(count_people(split, split.validation) / ROWS_A_VALUE, 16)
     # With few distinct rows, looking each one up is the best attack there is, and takes no time.
     few = (
         (attackers.EXACT, attackers.LINEAR)
@@ -50,7 +51,7 @@ def evaluate(
     leaks, exposures, projected = [], [], list[Separation]()
     for label in data.sensitive:
         guesses = attack.guess(views, label, split, seed, names=names, unseen=names != attackers.FAST)
-        if release and data.typed.width and attackers.gains_from_rows(views):
+        if release and data.typed.width and attackers.gains_from_rows(views, count_people(split)):
             guesses |= Workings(release, data, informed or Informed(seed)).guesses(
                 released, label, data, thorough=False
             )
@@ -77,6 +78,6 @@ def evaluate(
         attack_aucs=tuple(mean for mean, _ in leaks),
         detail=detail,
         exposure=max(exposures),
-        rows=len(np.unique(split.person[split.validation])),
+        rows=count_people(split, split.validation),
         separations=tuple(projected),
     )

@@ -1,16 +1,17 @@
-"""A verdict in words: its causes, the gravest first, and what to do about each."""
+"""A verdict in words: its causes, the gravest first, or the ground of its PASS."""
 
-import math
+from collections.abc import Iterator, Mapping
 
 from veilset.audit.features.views import MOST_CHARACTERS
-from veilset.audit.record import RAW, TARGET_ALONE, WITH_TARGET, Attack, Audit, Cause, Estimate, Leakage
+from veilset.audit.record import RAW, TARGET_ALONE, WITH_TARGET, Audit, Bound, Cause, Estimate, Exposure, Leakage
 from veilset.audit.verdict import of_attack, useless_targets, worst
 from veilset.data.names import listed
 from veilset.progress import Progress
+from veilset.report.advice import attack_of, next_steps, projection_of, with_allowance
 
 NOT_COVERED = [
     "Attributes that were not named as sensitive.",
-    "Side information: whatever the recipient knows about a person that was not named with --known.",
+    "Side information: whatever the recipient knows about a person that was not named with --known or --quasi.",
     "Other releases about the same people, and rows of one person that are linked by anything but a released id.",
     "A population that differs from the audited one.",
     "Attackers stronger than those listed, except where a certificate bounds them.",
@@ -18,20 +19,21 @@ NOT_COVERED = [
 THROUGH = {
     "cells": "the small categories of",
     "directions": "a weighted sum of",
+    "bits": "the bits of the whole numbers in",
     "second moments": "the spreads and correlations of",
     "pairs of categories": "pairs of values in",
 }
 
 
-def _figure(found: Estimate) -> str:
-    return f"AUC {found.auc:.3f} (95% interval {found.interval[0]:.3f} to {found.interval[1]:.3f})"
+def _figure(estimate: Estimate) -> str:
+    return f"AUC {estimate.auc:.3f} (95% interval {estimate.interval[0]:.3f} to {estimate.interval[1]:.3f})"
 
 
 def _recovered(name: str, leak: Leakage) -> str:
     return f"attackers recover {name} at {_figure(leak.attack)}"
 
 
-def _beside(leak: Leakage, name: str) -> str:
+def _beside_known(name: str, leak: Leakage) -> str:
     known = leak.known
     assert known is not None
     return (
@@ -40,15 +42,22 @@ def _beside(leak: Leakage, name: str) -> str:
     )
 
 
-def _attack_of(cause: Cause, leak: Leakage) -> Attack:
-    known = leak.known.attack if leak.known else None
-    return {"copies": leak.as_copies, "validation": leak.on_validation, "known": known}.get(cause.view) or leak.attack
+def _exposed(exposure: Exposure, name: str) -> str:
+    through = f" through {listed(exposure.columns)}" if exposure.columns else ""
+    if exposure.ratio > exposure.limit:
+        factor = f"at least {exposure.ratio:.1f} times"
+    else:
+        factor = f"at least {exposure.ratio:.1f} times, and probably about {exposure.estimate:.0f} times"
+    return (
+        f"{exposure.share:.1%} of the group '{exposure.group}' of {name} stand out{through}: for them, an attacker's "
+        f"odds improve {factor} (limit {exposure.limit:g})"
+    )
 
 
 def _of_attack(cause: Cause, name: str, leak: Leakage, limit: float) -> str:
-    attack = _attack_of(cause, leak)
+    attack = attack_of(cause, leak)
     figure = f"AUC {attack.auc:.3f}" if cause.view == "validation" else _figure(attack)
-    mean = _beside(leak, name) if cause.view == "known" else f"attackers recover {name} at {figure}"
+    mean = _beside_known(name, leak) if cause.view == "known" else f"attackers recover {name} at {figure}"
     where = {"copies": "if equal rows are copies, ", "validation": "on the validation rows, "}.get(cause.view, "")
     if cause.reason == "group":
         group = max(attack.groups, key=lambda group: group.interval[0] if group.interval else 0)
@@ -56,12 +65,11 @@ def _of_attack(cause: Cause, name: str, leak: Leakage, limit: float) -> str:
             f"{where}the group '{group.name}' of {name} is recovered at AUC {group.auc:.3f}, above the limit of "
             f"{limit:g}; over all groups, {mean}"
         )
-    if cause.reason == "exposure" and (exposure := attack.exposure):
-        through = f" through {listed(exposure.columns)}" if exposure.columns else ""
-        return (
-            f"{where}{exposure.share:.1%} of the group '{exposure.group}' of {name} stand out{through}: for "
-            f"them, an attacker's odds improve at least {exposure.ratio:.1f} times (limit {exposure.limit:g})"
-        )
+    if cause.reason == "exposure" and attack.exposure:
+        return where + _exposed(attack.exposure, name)
+    if cause.reason == "few rows":
+        upper = with_allowance(cause, leak)
+        return f"{mean}, and with more rows to learn from that could reach {upper:.3f}, over the limit of {limit:g}"
     endings = {
         "attack": f"above the limit of {limit:g}",
         "interval": f"which leaves the limit of {limit:g} open",
@@ -70,25 +78,94 @@ def _of_attack(cause: Cause, name: str, leak: Leakage, limit: float) -> str:
     return f"{where}{mean}, {endings[cause.reason]}"
 
 
-def _of_use(cause: Cause, audit: Audit) -> str:
-    if cause.reason == "findings" and audit.fidelity and (found := audit.fidelity.analyses):
+def _of_projection(cause: Cause, name: str, leak: Leakage, limit: float) -> str:
+    projection = projection_of(cause, leak)
+    assert projection
+    figure = f"up to AUC {projection.upper:.3f} (best estimate {projection.auc:.3f}), over the limit of {limit:g}"
+    source = f"{THROUGH[projection.kind]} {listed(projection.columns, 4)}"
+    if leak.known and cause.view == "known":
         return (
-            f"the findings on the release are mostly wrong: {found.lost or 0:.0%} of the clear ones are lost, and "
-            f"{found.invented or 0:.0%} of the null ones become clear"
+            f"for an attacker with more labelled rows, the release could add {figure}, to what "
+            f"{listed(leak.known.columns)} tell about {name}, from {source}"
         )
-    if audit.utility:
-        return f"nothing useful fits the limit: the release predicts {_predicted(audit)}"
-    if audit.retention:
-        return (
-            f"nothing useful fits the limit: the release keeps {audit.retention.variance:.1%} of the vectors' variance"
+    return f"an attacker with more labelled rows could recover {name} at {figure}, from {source}"
+
+
+def _share(fraction: float) -> str:
+    return f"{fraction:.0%}" if 0.1 <= fraction <= 0.99 else f"{fraction:.1%}"
+
+
+def _bounded(bound: Bound, name: str, leak: Leakage) -> str:
+    """What a bound is on."""
+    if bound.view == "known" and leak.known:
+        return f"what the file adds to {listed(leak.known.columns)} about {name}"
+    return f"any attack on {name}"
+
+
+def _of_bound(cause: Cause, name: str, leak: Leakage, audit: Audit) -> str:
+    bound, limit = next(bound for bound in leak.bounds if bound.view == cause.view), audit.max_attack_auc
+    text = (
+        f"with made-up rows for {_share(audit.stand_ins)} of the people, the bound on {_bounded(bound, name, leak)} is "
+        f"still AUC {bound.auc:.3f}, over the limit of {limit:g}"
+    )
+    if bound.shared <= limit:
+        return text
+    kept = [f"the kept {listed(audit.roles['keep'])}"] if audit.roles.get("keep") else []
+    rows = ["the number of a person's rows"] if audit.has_linked_rows else []
+    shared = " and ".join([*kept, *rows]) or "what they share with the real ones"
+    return f"{text}, since made-up rows cannot hide {shared} (up to AUC {bound.shared:.3f})"
+
+
+def _lowered(name: str, leak: Leakage) -> Iterator[str]:
+    for bound in leak.bounds:
+        source = "the unaltered table" if bound.is_of_raw_table else "the release without them"
+        yield (
+            f"{_bounded(bound, name, leak)} from at most AUC {bound.without_stand_ins:.3f}, as audited on {source}, "
+            f"to at most {bound.auc:.3f}"
         )
-    assert audit.fidelity
-    return f"nothing useful fits the limit: {audit.fidelity.altered_far:.0%} of the cells changed category or moved far"
+
+
+def _proven(leaks: Mapping[str, Leakage], audit: Audit) -> str:
+    """The ground of a PASS with stand-ins."""
+    lowered = ", and ".join(part for name, leak in leaks.items() for part in _lowered(name, leak))
+    controls = " and ".join(f"{name} at {_figure(leak.attack)}" for name, leak in leaks.items())
+    return (
+        f"{_share(audit.stand_ins)} of the people have made-up rows, which is proven to lower {lowered}, within the "
+        f"limit of {audit.max_attack_auc:g}; as a control, attackers on the file itself recover {controls}"
+    )
 
 
 def _predicted(audit: Audit) -> str:
     useless = ((name, audit.utility[name]) for name in useless_targets(audit))
-    return " and ".join(f"{name} at {one.metric} {one.score:.3f}" for name, one in useless)
+    return " and ".join(f"{name} at {utility.metric} {utility.score:.3f}" for name, utility in useless)
+
+
+def _of_use(cause: Cause, audit: Audit) -> str:
+    if cause.reason == "findings" and audit.fidelity and (analyses := audit.fidelity.analyses):
+        return (
+            f"the findings on the release are mostly wrong: {analyses.lost or 0:.0%} of the clear ones are lost, and "
+            f"{analyses.invented or 0:.0%} of the null ones become clear"
+        )
+    if audit.utility:
+        kept = f"the release predicts {_predicted(audit)}"
+    elif audit.retention:
+        kept = f"the release keeps {audit.retention.variance:.1%} of the vectors' variance"
+    else:
+        assert audit.fidelity
+        kept = f"{audit.fidelity.altered_far:.0%} of the cells changed category or moved far"
+    return f"nothing useful fits the limit: {kept}"
+
+
+def _of_giveaway(cause: Cause, audit: Audit) -> str:
+    giveaway = next(
+        giveaway
+        for giveaway in audit.giveaways
+        if giveaway.sensitive == cause.sensitive
+        and giveaway.interval[0] > audit.max_attack_auc
+        and (giveaway.column is None) == (cause.reason == "order")
+    )
+    subject = f"the id '{giveaway.column}'" if giveaway.column else "the order of the rows"
+    return f"{subject} gives {cause.sensitive} away at {_figure(giveaway)}, above the limit of {audit.max_attack_auc:g}"
 
 
 def _because(cause: Cause, audit: Audit) -> str:
@@ -96,139 +173,78 @@ def _because(cause: Cause, audit: Audit) -> str:
         return f"no attacker could read the encoded text in {listed(audit.encoded)}"
     if cause.sensitive is None:
         return _of_use(cause, audit)
-    name, leak, limit = cause.sensitive, audit.sensitive[cause.sensitive], audit.max_attack_auc
+    name, leak = cause.sensitive, audit.sensitive[cause.sensitive]
     match cause.reason:
         case "order" | "id":
-            found = (one for one in audit.giveaways if one.sensitive == name and one.interval[0] > limit)
-            one = next(one for one in found if (one.column is None) == (cause.reason == "order"))
-            subject = f"the id '{one.column}'" if one.column else "the order of the rows"
-            return f"{subject} gives {name} away at {_figure(one)}, above the limit of {limit:g}"
-        case "projection" if projection := leak.projection:
-            return (
-                f"an attacker with more labelled rows could recover {name} at up to AUC {projection.upper:.3f} (best "
-                f"estimate {projection.auc:.3f}), over the limit of {limit:g}, from {THROUGH[projection.kind]} "
-                f"{listed(projection.columns, 4)}"
-            )
-        case "few rows":
-            return (
-                f"{_recovered(name, leak)}, and with more rows to learn from they could reach "
-                f"{leak.interval[1] + leak.allowance:.3f}, over the limit of {limit:g}"
-            )
+            return _of_giveaway(cause, audit)
+        case "projection":
+            return _of_projection(cause, name, leak, audit.max_attack_auc)
+        case "bound":
+            return _of_bound(cause, name, leak, audit)
         case "shuffled labels":
-            return (
-                f"shuffled labels were recovered at AUC {leak.controls[cause.reason].auc:.3f}, so the attack is unsound"
-            )
+            auc = leak.controls[cause.reason].auc
+            return f"shuffled labels were recovered at AUC {auc:.3f}, so the attack is unsound"
         case "fitted rows":
             return "the run was fitted on these rows, so they can show a leak and cannot confirm that there is none"
-        case "planted leak":
-            return "the attackers missed a leak that was planted just over the limit, so they could miss a real one"
-        case "certificate":
-            return f"the certificate for {name} contradicts the attack, so the audit rows are not independent"
-    return _of_attack(cause, name, leak, limit)
-
-
-def _looser(auc: float) -> list[str]:
-    """A limit is not offered where it would say next to nothing."""
-    return [f"accept more leakage with --max-attack-auc {math.ceil(100 * auc) / 100:g}"] if auc < 0.8 else []
-
-
-def _leaking(cause: Cause, leak: Leakage, audit: Audit) -> list[str]:
-    """After a fit, the proxies are the inputs' and not the release's."""
-    exposure, columns = (
-        _attack_of(cause, leak).exposure,
-        [name for name, auc in leak.proxies.items() if auc > audit.max_attack_auc],
-    )
-    if (
-        exposure
-        and exposure.ratio > exposure.limit
-        and (not audit.is_fitted or set(exposure.columns) <= set(leak.proxies))
-    ):
-        columns = exposure.columns or columns
-    columns = columns[:4]
-    if not audit.is_fitted:
-        steps = [f"drop or coarsen {listed(columns)} and audit again"] if columns else []
-        return [*steps, "make a release that hides it with `veilset fit`"]
-    fixed = [name for role in ("keep", "weight") for name in audit.roles.get(role, ())]
-    if kept := [name for name in fixed if name in columns] or audit.roles.get("keep"):
-        return [f"fit again without --keep for {listed(kept)}", "leave such a column out with --ignore"]
-    if audit.settings.get("method") == "paper":
-        return ["fit again without --method paper, which takes no limit into account"]
-    without = [f"leave {listed(columns)} out with --ignore and fit again"] if columns else []
-    return [*without, "see with `veilset compare` which limit this data can keep"]
-
-
-def _steps(cause: Cause, audit: Audit) -> list[str]:
-    """Each is an alternative to the others."""
-    leak = audit.sensitive.get(cause.sensitive or "")
-    match cause.reason:
-        case "useless" | "findings":
-            return ["raise --max-attack-auc (`veilset compare` shows what each limit keeps)", "bring more rows"]
-        case "fitted rows":
-            return ["audit rows of people that the run was not fitted on"]
-        case "encoded text":
-            return [f"decode {listed(audit.encoded)}", "leave such columns out"]
-        case "order":
-            return ["shuffle the rows, and audit the shuffled file (in `fit`, --shuffle does it)"]
-        case "id":
-            return [
-                "replace the ids with random ones that stay the same in every send (in `fit`, --pseudonyms does it)"
-            ]
-        case "shuffled labels" | "planted leak" | "certificate":
-            return ["name each row's person with --group if people have several rows", "bring more rows"]
-    assert leak is not None
-    if cause.view == "copies":
-        return ["name each row's person with --group", "remove the copies"]
-    if cause.reason == "projection" and (projection := leak.projection):
-        rows = f"bring {projection.growth:g} times as many rows" if projection.growth else ""
-        coarser = "merge small categories" if projection.kind in ("cells", "pairs of categories") else "add noise"
-        own = ["fit again with a wider --margin"] if audit.is_fitted else ["release fewer columns", coarser]
-        return [*filter(None, [rows]), *own, *_looser(projection.upper)]
-    if cause.reason in ("interval", "small groups", "few rows"):
-        rows = f"a table of about {leak.table_rows_to_settle:,} rows" if leak.table_rows_to_settle else "more rows"
-        upper = _attack_of(cause, leak).interval[1] + leak.allowance
-        return [f"bring {rows}", *(["merge small groups"] if cause.reason == "small groups" else _looser(upper))]
-    return _leaking(cause, leak, audit)
+    return _of_attack(cause, name, leak, audit.max_attack_auc)
 
 
 def _reason(name: str, leak: Leakage, audit: Audit) -> str:
     causes = [cause for cause in audit.causes if cause.sensitive == name]
+    if leak.bounds and not causes:
+        return _proven({name: leak}, audit)
     parts = list(dict.fromkeys(_because(cause, audit) for cause in causes))
     if not causes:
         parts = [f"{_recovered(name, leak)}, within the limit of {audit.max_attack_auc:g}"]
-        if leak.unconfirmed:
+        if leak.unconfirmed and not leak.crossed:
             parts[0] += f", though not confirmed for {listed(leak.unconfirmed, len(leak.unconfirmed))} taken singly"
     elif not any(_recovered(name, leak) in part for part in parts):
         parts.append(f"from the released columns and on average, {_recovered(name, leak)}")
-    elif leak.rows_to_settle and leak.verdict != "FAIL":
-        parts.append(f"about {leak.rows_to_settle:,} audit rows instead of {audit.rows['audit']:,} would settle it")
     if leak.known and not any(cause.view == "known" for cause in causes):
-        parts.append(_beside(leak, name))
+        parts.append(_beside_known(name, leak))
     return "; ".join(parts)
 
 
-def _notices(audit: Audit) -> list[str]:
-    found = [
-        "A released id repeats, so the attackers were given all of a person's rows together."
-    ] * audit.has_linked_rows
+def _summary(audit: Audit) -> str:
+    """It names the columns that decide the verdict or, where none does, all of them."""
+    deciding = {name: leak for name, leak in audit.sensitive.items() if leak.verdict == audit.verdict}
+    named = deciding or audit.sensitive
+    proven = {name: leak for name, leak in named.items() if leak.bounds and leak.verdict == "PASS"}
+    parts = [_because(cause, audit) for cause in audit.causes if cause.sensitive is None and audit.verdict != "FAIL"]
+    if proven:
+        parts.append(_proven(proven, audit))
+    parts += [leak.reason for name, leak in named.items() if name not in proven]
+    return f"{audit.verdict}: {'; '.join(parts)}."
+
+
+def _notices_of_column(name: str, leak: Leakage, limit: float) -> Iterator[str]:
+    if leak.crossed:
+        return
+    if small := [group.name for group in leak.groups if not group.measured]:
+        yield f"Groups of '{name}' too small to measure, and so not covered: {listed(small, 100)}."
+    if (raw := leak.controls.get(RAW)) and raw.interval[0] <= 0.5:
+        yield f"Even the raw data was not shown to give '{name}' away, so the attack proves little."
+    if (joint := leak.controls.get(WITH_TARGET)) and joint.auc > limit and leak.verdict != "FAIL":
+        yield (
+            f"A recipient who also holds the target recovers '{name}' at AUC {joint.auc:.3f} (from the target "
+            f"alone: {leak.controls[TARGET_ALONE].auc:.3f}). The verdict covers the release by itself."
+        )
+
+
+def _notices(audit: Audit) -> Iterator[str]:
+    limit = audit.max_attack_auc
+    if audit.has_linked_rows:
+        yield "A released id repeats, so the attackers were given all of a person's rows together."
     for name, leak in audit.sensitive.items():
-        if small := [group.name for group in leak.groups if not group.measured]:
-            found.append(f"Groups of '{name}' too small to measure, and so not covered: {listed(small, 100)}.")
-        if (raw := leak.controls.get(RAW)) and raw.interval[0] <= 0.5:
-            found.append(f"Even the raw data was not shown to give '{name}' away, so the attack proves little.")
-        if (joint := leak.controls.get(WITH_TARGET)) and joint.auc > audit.max_attack_auc and leak.verdict != "FAIL":
-            found.append(
-                f"A recipient who also holds the target recovers '{name}' at AUC {joint.auc:.3f} (from the target "
-                f"alone: {leak.controls[TARGET_ALONE].auc:.3f}). The verdict covers the release by itself."
-            )
-    both = [(leak.attack, leak.as_copies) for leak in audit.sensitive.values() if leak.as_copies]
-    if any(len({worst(of_attack(one, audit.max_attack_auc)) for one in pair}) > 1 for pair in both):
-        found.append(
+        yield from _notices_of_column(name, leak, limit)
+    readings = [(leak.attack, leak.as_copies) for leak in audit.sensitive.values() if leak.as_copies]
+    if any(worst(of_attack(people, limit)) != worst(of_attack(copies, limit)) for people, copies in readings):
+        yield (
             f"{audit.equal_rows:,} rows equal others. They were attacked as different people and as copies, and the "
             "worse verdict stands. To settle it, name each row's person with --group, or remove the copies."
         )
     if audit.is_fitted and 0 < len(useless_targets(audit)) < len(audit.utility):
-        found.append(f"The release is of no use for some targets: it predicts {_predicted(audit)}.")
-    return found
+        yield f"The release is of no use for some targets: it predicts {_predicted(audit)}."
 
 
 def worded(decided: Audit, progress: Progress) -> Audit:
@@ -237,16 +253,9 @@ def worded(decided: Audit, progress: Progress) -> Audit:
     for name, leak in audit.sensitive.items():
         leak.reason = _reason(name, leak, audit)
         if leak.known:
-            leak.known.reason = _beside(leak, name)
-    general = [_because(cause, audit) for cause in audit.causes if cause.sensitive is None]
-    reasons = [leak.reason for leak in audit.sensitive.values() if leak.verdict == audit.verdict]
-    reasons = (
-        reasons if audit.verdict == "FAIL" else general + (reasons or [one.reason for one in audit.sensitive.values()])
-    )
-    audit.summary = f"{audit.verdict}: {'; '.join(reasons)}."
-    steps = dict.fromkeys(", or ".join(_steps(one, audit)) for one in audit.causes if one.verdict == audit.verdict)
-    audit.next_steps = ["Hold the file back."] * bool(steps) + [f"{step[0].upper()}{step[1:]}." for step in steps]
-    audit.not_covered, notices = list(NOT_COVERED), _notices(audit)
+            leak.known.reason = _beside_known(name, leak)
+    audit.summary, audit.next_steps = _summary(audit), next_steps(audit)
+    audit.not_covered, notices = list(NOT_COVERED), list(_notices(audit))
     if unread := audit.partly_read + audit.encoded:
         text = (
             f"The cells of {listed(unread)} were attacked only as exact values, numbers and short pieces of their "

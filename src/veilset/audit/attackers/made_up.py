@@ -1,7 +1,4 @@
-"""Rows that could be real, and each one's probability of every group: what the informed attacker learns from.
-
-A release was trained to look clean on its fitting rows, and a recipient's rows are fresh. `is_fresh` marks such rows.
-"""
+"""What the informed attacker learns from: rows that could be real, with a teacher's probabilities for each group."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,20 +11,45 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
 from veilset import parallel
-from veilset.audit.attackers import donors
 from veilset.audit.features.views import Views, standardised
+from veilset.data import synthesis
 from veilset.data.dataset import Batch
 from veilset.data.formats import vectors
 
-TURN = 0.7  # the widest angle by which a vector is turned towards another
+WIDEST_MIXUP = 0.7  # the angle by which a vector is turned towards another, in radians
+TEACHERS = 3  # of a table. Each labels the rows that the others learned from
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """Raw rows, with a teacher's probabilities by row and group."""
+class Labelled:
+    """The real rows that an informed attacker has. Each array has one entry a row."""
 
     rows: Batch
-    probabilities: np.ndarray
+    known: pl.DataFrame  # the typed columns that a recipient has, if any
+    codes: np.ndarray
+    person: np.ndarray
+    is_fresh: np.ndarray  # a release was trained to look clean on its fitting rows, and a recipient's are none of those
+    groups: int
+    naming: tuple[str, ...]  # the columns that name a person
+
+
+@dataclass(frozen=True)
+class DistillationSet:
+    """Raw rows for the release to read, with soft labels."""
+
+    rows: Batch
+    cells: pl.DataFrame  # typed: what a recipient knows of these rows and, of a table, all other inputs
+    probabilities: np.ndarray  # (rows, groups)
+
+    def __len__(self) -> int:
+        return len(self.probabilities)
+
+
+@dataclass(frozen=True)
+class DistillationSets:
+    real: list[DistillationSet]  # the fresh rows and the fitting rows, apart so that they can count alike
+    made_up: DistillationSet
+    smooth: DistillationSet | None = None
 
 
 def teacher(rows: int, is_category: np.ndarray, seed: int) -> HistGradientBoostingClassifier:
@@ -43,77 +65,89 @@ def teacher(rows: int, is_category: np.ndarray, seed: int) -> HistGradientBoosti
     )
 
 
-def taught(model: Any, x: np.ndarray, groups: int) -> np.ndarray:
-    found = np.zeros((len(x), groups), np.float32)
-    found[:, model.classes_] = model.predict_proba(x)
-    return found
+def soft_labels(model: Any, matrix: np.ndarray, groups: int) -> np.ndarray:
+    """Shape (rows, groups), with 0 for a group that the model never met."""
+    probabilities = np.zeros((len(matrix), groups), np.float32)
+    if len(matrix):
+        probabilities[:, model.classes_] = model.predict_proba(matrix)
+    return probabilities
 
 
-def _strangers(frame: pl.DataFrame, typed: pl.DataFrame, people: tuple[str, ...]) -> Batch:
+def _as_strangers(frame: pl.DataFrame, typed: pl.DataFrame, naming: tuple[str, ...]) -> Batch:
     """Each row is a person of its own."""
     numbers = pl.int_range(pl.len())
-    frame = frame.with_columns(numbers.alias(name) for name in people if name in frame and name not in typed)
+    frame = frame.with_columns(numbers.alias(name) for name in naming if name in frame and name not in typed)
     return Batch(frame=frame, typed=typed, positions=np.arange(typed.height))
 
 
-def of_table(
-    real: Batch, codes: np.ndarray, is_fresh: np.ndarray, groups: int, count: int, people: tuple[str, ...], seed: int
-) -> list[Lesson]:
-    """The real rows, each judged by a teacher that did not see it; then `count` made up by trees, and by regressions.
-
-    The fresh rows are a lesson of their own, so that they count as much as the fitting rows.
-    """
-    views, fold = Views(real.typed), np.arange(len(codes)) % 3
+def of_table(real: Labelled, count: int, seed: int) -> DistillationSets:
+    """The real rows, each labelled by a teacher that did not see its person, and `count` rows from each maker."""
+    cells = real.rows.typed.with_columns(column for column in real.known if column.name not in real.rows.typed)
+    views = Views(cells)
     matrix, is_category = views.for_trees()
-    matrix = matrix[views.row_of]
+    matrix, names = matrix[views.row_of], [views.sources[place][0] for place in views.order_for_trees()]
+    real_fold = np.unique(real.person, return_inverse=True)[1] % TEACHERS
 
-    def teach(left_out: int) -> HistGradientBoostingClassifier:
-        return teacher(len(codes), is_category, seed).fit(matrix[fold != left_out], codes[fold != left_out])
+    def trained_without(fold: int) -> HistGradientBoostingClassifier:
+        others = real_fold != fold
+        return teacher(len(matrix), is_category, seed).fit(matrix[others], real.codes[others])
 
-    teachers = list(parallel.each(teach, range(3)))
-    names = sorted(real.typed.columns, key=lambda name: not real.typed[name].dtype.is_numeric())  # as in `matrix`
+    teachers = list(parallel.each(trained_without, range(TEACHERS)))
 
-    def judged(rows: np.ndarray) -> np.ndarray:
-        found = np.zeros((len(rows), groups), np.float32)
-        for left_out, model in enumerate(teachers):
-            found[left_out::3] = taught(model, rows[left_out::3], groups)
-        return found
+    def labelled(rows: np.ndarray, folds: np.ndarray) -> np.ndarray:
+        probabilities = np.zeros((len(rows), real.groups), np.float32)
+        for fold, model in enumerate(teachers):
+            probabilities[folds == fold] = soft_labels(model, rows[folds == fold], real.groups)
+        return probabilities
 
-    def invented(way: Callable[..., np.ndarray]) -> Lesson:
-        lent = way(matrix, is_category, codes, count, np.random.default_rng(seed))
-        donor = dict(zip(names, lent.T, strict=True))
-        frame, typed = (
-            pl.DataFrame([column.gather(donor.get(column.name, lent[:, 0])) for column in part])
-            for part in (real.frame, real.typed)
+    def made_by(maker: Callable[..., np.ndarray]) -> DistillationSet:
+        donors = maker(matrix, is_category, real.codes, count, np.random.default_rng(seed))
+        donors_of = dict(zip(names, donors.T, strict=True))
+        frame, made = (
+            pl.DataFrame([column.gather(donors_of.get(column.name, donors[:, 0])) for column in table])
+            for table in (real.rows.frame, cells)
         )
-        return Lesson(_strangers(frame, typed, people), judged(np.take_along_axis(matrix, lent, axis=0)))
+        probabilities = labelled(np.take_along_axis(matrix, donors, axis=0), np.arange(count) % TEACHERS)
+        return DistillationSet(_as_strangers(frame, made[real.rows.typed.columns], real.naming), made, probabilities)
 
-    of_real, parts = judged(matrix), [np.flatnonzero(marks) for marks in (is_fresh, ~is_fresh) if marks.any()]
-    return [
-        *(Lesson(real.rows(part), of_real[part]) for part in parts),
-        *parallel.each(invented, (donors.by_trees, donors.by_regressions)),
-    ]
+    of_real = labelled(matrix, real_fold)
+    parts = [np.flatnonzero(marks) for marks in (real.is_fresh, ~real.is_fresh) if marks.any()]
+    made_up, smooth = parallel.each(made_by, (synthesis.by_trees, synthesis.by_regressions))
+    return DistillationSets(
+        [DistillationSet(real.rows.rows(part), cells[part], of_real[part]) for part in parts], made_up, smooth
+    )
 
 
-def of_vectors(
-    real: Batch, codes: np.ndarray, is_fresh: np.ndarray, groups: int, count: int, people: tuple[str, ...], seed: int
-) -> list[Lesson]:
-    """Real vectors, each turned a little towards another, which keeps their mean and covariance. Half are fresh."""
-    rng, matrix = np.random.default_rng(seed), vectors.as_matrix(real.typed.to_series())
-    mean, spread = matrix.mean(axis=0), matrix.std(axis=0)
+def of_vectors(real: Labelled, count: int, seed: int) -> DistillationSets:
+    """Each made-up vector is cos(θ) a + sin(θ) b, of two real, centred vectors. That keeps their mean and covariance.
+
+    Half of the real vectors that are drawn are fresh ones. A made-up row takes all its other cells from that of a.
+    """
+    rng, matrix = np.random.default_rng(seed), vectors.as_matrix(real.rows.typed.to_series())
     scaled = standardised(matrix).astype(np.float32)
-    odds = np.where(is_fresh, 1 / max(is_fresh.mean(), 1e-9), 1 / max(1 - is_fresh.mean(), 1e-9))
-    first, second = rng.choice(len(codes), (2, count), p=odds / odds.sum())
-    angle = rng.uniform(0, TURN, (count, 1)).astype(np.float32)
+    weights = 1 / np.bincount(real.is_fresh)[real.is_fresh.astype(int)]
+    first, second = rng.choice(len(matrix), (2, count), p=weights / weights.sum())
+    angle = rng.uniform(0, WIDEST_MIXUP, (count, 1)).astype(np.float32)
     made = np.cos(angle) * scaled[first]
     made += np.sin(angle) * scaled[second]
+
+    teachers_read, asked = scaled, made
+    if real.known.width:
+        views = Views(real.known)
+        known = views.scaled()[views.row_of]
+        teachers_read, asked = np.hstack([scaled, known]), np.hstack([made, known[first]])
     teachers = (
         LogisticRegression(C=1 / scaled.shape[1], max_iter=100),
         MLPClassifier((128,), alpha=0.3, max_iter=8, random_state=seed),
     )
-    found = parallel.each(lambda model: taught(model.fit(scaled, codes), made, groups), teachers)
-    probabilities = np.mean(list(found), axis=0)
-    made *= spread
-    made += mean
-    frame = pl.DataFrame([column.gather(first) for column in real.frame if not column.dtype.is_nested()])
-    return [Lesson(_strangers(frame, vectors.as_column(made).to_frame(), people), probabilities)]
+    labels = parallel.each(
+        lambda model: soft_labels(model.fit(teachers_read, real.codes), asked, real.groups), teachers
+    )
+    probabilities = np.mean(list(labels), axis=0)
+
+    made *= matrix.std(axis=0)
+    made += matrix.mean(axis=0)
+    frame = pl.DataFrame([column.gather(first) for column in real.rows.frame if not column.dtype.is_nested()])
+    rows = _as_strangers(frame, vectors.as_column(made).to_frame(), real.naming)
+    cells = pl.DataFrame([column.gather(first) for column in real.known])
+    return DistillationSets([], DistillationSet(rows, cells, probabilities))

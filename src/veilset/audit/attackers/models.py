@@ -17,6 +17,12 @@ def linear(task: Task) -> np.ndarray:
     return task.fit_predict(LogisticRegression(C=1.0 if len(task.rows) > 5000 else 0.2, max_iter=200), matrix)
 
 
+def bits(task: Task) -> np.ndarray:
+    """A linear model of the bits of whole numbers, which may be flags or a packed binary embedding."""
+    matrix = task.views.bits().astype(np.float32) - 0.5
+    return task.fit_predict(LogisticRegression(C=min(4 / matrix.shape[1], 1), max_iter=100), matrix)
+
+
 def boost(task: Task, matrix: np.ndarray, categories: np.ndarray | None = None) -> np.ndarray:
     many = len(task.rows) > 2000 and np.bincount(task.codes)[np.unique(task.codes)].min() >= 2
     model = HistGradientBoostingClassifier(

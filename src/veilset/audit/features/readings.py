@@ -1,6 +1,6 @@
 """Every way in which a recipient could read a released column, whatever a reader would decide."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -14,6 +14,7 @@ from veilset.audit.threats import linkage
 from veilset.data.labels.splits import Split
 from veilset.data.types import dates
 from veilset.data.types.kinds import Reader, kinds_of
+from veilset.data.types.text import encoded
 from veilset.errors import InputError
 from veilset.settings import DEFAULT_READING, ReadOptions
 
@@ -98,11 +99,13 @@ def as_read(column: pl.Series, options: ReadOptions) -> pl.Series:
     """Text as the numbers, dates or categories that it holds. What is ambiguous stays text, to be read in every way."""
     if not _is_text(column):
         return column
+    places = None
+    if column.dtype == pl.String and not column.unique().str.contains(r"\d").any():
+        places, column = encoded(column)  # words are read in the same way however often each occurs, so once will do
     options, frame = replace(options, missing=()), column.to_frame()  # a recipient sees those cells too
-    try:
-        return Reader(options).read(frame, kinds_of(frame, frame.columns, options)).to_series()
-    except InputError:
-        return column
+    with suppress(InputError):
+        column = Reader(options).read(frame, kinds_of(frame, frame.columns, options)).to_series()
+    return column if places is None else column.gather(places)
 
 
 def _with_spelling(column: pl.Series, options: ReadOptions) -> Iterator[pl.Series]:
@@ -124,13 +127,16 @@ def _with_spelling(column: pl.Series, options: ReadOptions) -> Iterator[pl.Serie
         yield from (trait for trait in traits if trait.drop_nulls().n_unique() > 1)
 
 
-def views_of(released: pl.DataFrame, split: Split | None, options: ReadOptions = DEFAULT_READING) -> Views:
+def views_of(
+    released: pl.DataFrame, split: Split | None, options: ReadOptions = DEFAULT_READING, further: Sequence[Derived] = ()
+) -> Views:
     """The release with its other readings, the mismatches in its relations, and what linked rows add."""
     parts = (part for column in released for part in _flattened(column))
     columns: list[Derived] = [((part.name,), one) for part in parts for one in _with_spelling(part, options)]
     columns += [(names, reading) for names, column in columns for reading in _readings(column)]
     mismatches = relations.mismatches(columns) if columns else []
     columns += [(names, part) for names, column in columns for part in details.of(column)] + mismatches
+    columns += further
     summaries = [summary for link in (split.links if split else ()) for summary in linkage.summaries(columns, link)]
     views = Views(pl.DataFrame(height=released.height), columns + summaries)
     views.unlinked = Views(pl.DataFrame(height=released.height), columns) if summaries else None
@@ -139,7 +145,7 @@ def views_of(released: pl.DataFrame, split: Split | None, options: ReadOptions =
 
 def unread(released: pl.DataFrame) -> tuple[list[str], list[str]]:
     """Text columns with mostly unique cells: those that are read in part, and those that look encoded."""
-    partly, encoded = list[str](), list[str]()
+    partly, unreadable = list[str](), list[str]()
     for column in released:
         if not _is_text(column) or len(cells := column.cast(pl.String).drop_nulls().unique()) < column.count() / 2:
             continue
@@ -147,5 +153,5 @@ def unread(released: pl.DataFrame) -> tuple[list[str], list[str]]:
         if (rest <= 5).sum() > 0.9 * len(cells) or len(cells) <= FEW_VALUES:  # numbers, with a unit or a month at most
             continue
         is_encoded = cells.str.contains(rf"[A-Za-z0-9+/=_-]{{{LONGEST_ID + 1}}}").sum() > len(cells) / 2
-        (encoded if is_encoded else partly).append(column.name)
-    return partly, encoded
+        (unreadable if is_encoded else partly).append(column.name)
+    return partly, unreadable

@@ -9,9 +9,12 @@ import numpy as np
 import polars as pl
 from scipy.stats import rankdata
 
+from veilset import limits
 from veilset.data.labels.splits import first_equal_row
 
 MOST_INDICATORS = 64  # of one text column; rarer values are read by the attackers on exact values and on text
+FEWEST_PACKED = 8  # values of a column whose bits are read. With fewer, trees and lookups try each value
+RAREST_BIT = 0.02  # of the rows. A rarer one is mostly the top of an amount's range
 MOST_TEXT_COLUMNS = 20
 MOST_CHARACTERS = 300  # of a cell, for the attacker on pieces of text
 
@@ -36,6 +39,21 @@ def _column(series: pl.Series) -> Column:
     return Column(np.clip(series.cast(pl.Float64).to_numpy(), -1e150, 1e150), codes)
 
 
+def _bits(series: pl.Series) -> np.ndarray:
+    """Shape (rows, bits), of those that vary. A negative number is in two's complement, and a blank is 0."""
+    if series.dtype.is_float() and (series.abs() < 2**53).all() and (series == series.round()).all():
+        series = series.cast(pl.Int64)
+    elif series.dtype == pl.String and series.head(100).str.contains(r"^-?\d{16,20}$").any():  # too long for a float
+        series = series.cast(pl.Int128, strict=False)
+    if not series.dtype.is_integer() or series.n_unique() <= FEWEST_PACKED:
+        return np.zeros((len(series), 0), bool)
+    words = series.fill_null(0).cast(pl.UInt64, wrap_numerical=True).to_numpy()
+    bits = np.unpackbits(words.astype("<u8").view(np.uint8).reshape(-1, 8), axis=1, bitorder="little").view(bool)
+    counts = bits.sum(axis=0)
+    is_new = np.r_[True, (bits[:, 1:] != bits[:, :-1]).any(axis=0)]  # a sign fills all the higher bits
+    return bits[:, is_new & (np.minimum(counts, len(bits) - counts) > RAREST_BIT * len(bits))]
+
+
 def standardised(matrix: np.ndarray) -> np.ndarray:
     centred = matrix - matrix[0]  # first, so that a constant column is zero and not the rounding error of its mean
     centred = centred - centred.mean(axis=0)
@@ -51,6 +69,7 @@ class Views:
     def __init__(self, frame: pl.DataFrame, derived: Sequence[Derived] = ()) -> None:
         every = [*(((series.name,), series) for series in frame), *derived] or [((), pl.Series(np.zeros(frame.height)))]
         self.sources = [names for names, _ in every]
+        self.names = list(dict.fromkeys(name for names in self.sources for name in names))  # of the released columns
         frame = pl.DataFrame([series.alias(str(i)) for i, (_, series) in enumerate(every)])
         firsts, self.row_of = np.unique(first_equal_row(frame), return_inverse=True)
         self.frame = frame[firsts]
@@ -126,7 +145,24 @@ class Views:
     def own_for_trees(self) -> np.ndarray:
         """Marks the columns of `for_trees` that are released ones, and no further reading, detail or mismatch."""
         is_own = np.array([len(names) == 1 and self.sources.index(names) == i for i, names in enumerate(self.sources)])
-        return is_own[np.argsort([column.numbers is None for column in self.columns], kind="stable")]
+        return is_own[self.order_for_trees()]
+
+    def order_for_trees(self) -> np.ndarray:
+        """For each column of `for_trees`, its place in `columns`."""
+        return np.argsort([column.numbers is None for column in self.columns], kind="stable")
+
+    def bits(self) -> np.ndarray:
+        """The binary digits of all whole numbers, as booleans."""
+
+        def build() -> np.ndarray:
+            parts, width = [np.zeros((self.size, 0), bool)], 0
+            for series in self.frame:
+                if width < limits.VECTOR_WIDTH:
+                    parts.append(_bits(series))
+                    width += parts[-1].shape[1]
+            return np.hstack(parts)
+
+        return self.once("bits", build)
 
     def exact(self) -> np.ndarray:
         """A code for each column's exact value, and one for the whole row."""

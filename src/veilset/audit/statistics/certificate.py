@@ -12,7 +12,6 @@ from veilset.data.labels.label import Label, measurable
 DELTA = 0.05
 ROWS_A_VALUE = 10  # with fewer, the sample's best rule mostly memorises
 LINKED = "A released id links one person's rows, and the bound holds for a single row only."
-CONTRADICTED = "The bound came out under what the attackers achieved, so the audit rows are not independent."
 
 
 def _slack(rows: np.ndarray, delta: float) -> float:
@@ -55,12 +54,3 @@ def certify(released: np.ndarray, label: Label, person: np.ndarray, tests: int =
 
 def withheld(certificate: Certificate, reason: str) -> Certificate:
     return certificate.model_copy(update={"balanced_accuracy": None, "explanation": reason})
-
-
-def checked(certificate: Certificate, balanced_accuracy: float, label: Label, person: np.ndarray) -> Certificate:
-    """It is withheld if it lies under the lower bound, by the same inequality, of what the audit's attack achieved."""
-    people = np.array([len(np.unique(person[label.codes == c])) for c in np.flatnonzero(measurable(label.counts()))])
-    upper = certificate.balanced_accuracy
-    if upper is None or upper >= balanced_accuracy - _slack(people, DELTA):
-        return certificate
-    return withheld(certificate, CONTRADICTED).model_copy(update={"is_contradicted": True})

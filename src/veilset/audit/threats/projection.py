@@ -1,225 +1,345 @@
-"""What an attacker with far more labelled rows would reach.
+"""The projection: the AUC that an attacker with unlimited labelled rows would reach.
 
-With many small categories, many columns, or a leak that is spread over their products, the audit's attackers cannot
-learn all that there is. How much of a group's variance those features explain can still be estimated without bias, and
-that gives an AUC if the evidence is Gaussian. This can withhold a PASS, and never causes a FAIL.
+A leak may be spread so thinly, over many small categories, many columns or their products, that no attacker learns it
+from the audit's rows. Learning p weights takes of the order of p rows. Estimating how much they would explain takes
+only of the order of √p. So this file learns no weights, and goes in four steps.
+
+1. Choose p features of the released rows, such as the products of all pairs of columns (`separations`).
+
+2. Estimate R², the share of the variance of y that a linear model of those features explains in the population. y is 1
+   for the members of one group and 0 for the rest, and is centred. With z_i the whitened features of person i of n,
+
+       R² ≈ Σ_{i ≠ j} y_i y_j ⟨z_i, z_j⟩ / (n² var y)
+
+   This is a U-statistic. The regression's own sum of squares also has the terms i = j, which are the overfit, and
+   leaving them out removes its bias. Where the features tell nothing, the standard error is √(2p) / n. In its simplest
+   form, this is the adjusted R² of any textbook. (`_adjusted`, and the functions called `_by_…`.)
+
+3. Turn R² into the squared Mahalanobis distance between the group and the rest, d² = R² / ((1 − R²) var y), as in
+   linear discriminant analysis, and pool it over the groups (`_separation`).
+
+4. If the best linear score is about normal in each group, as a sum of many small terms is, its AUC is Φ(√(d² / 2))
+   (`Separation.auc`). Of the estimates that count, the one with the highest one-sided 95% bound stands (`project`).
+
+Step 4 is an assumption, so a projection can withhold a PASS and never causes a FAIL. docs/methods/projection.md derives
+the formulas. Throughout, `outcomes` has shape (people, groups) and holds y before centring.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, solve_triangular
-from scipy.stats import chi2, norm
+from scipy.stats import chi2
 
 from veilset.audit.attackers.task import MOST_ROWS
 from veilset.audit.features import products
 from veilset.audit.features.views import MOST_INDICATORS, Views
-from veilset.audit.record import Projection
-from veilset.audit.statistics.certificate import ROWS_A_VALUE
+from veilset.audit.record import Features, Projection
 from veilset.data.labels.label import Label, measurable
+from veilset.data.labels.people import first_of_each_person
 from veilset.data.labels.splits import Split
 from veilset.trial import Separation
 
-LARGEST_CELL = 100  # people. A larger cell is learned well enough
+# Where the attackers need no help. These were set on the families of benchmarks/calibration.py.
+LARGEST_CELL = 100  # people. The share of each group in a larger cell is learned well enough
 FEWEST_CELLS = 8  # fewer are learned well enough from any table that could pass
 FEWEST_FEATURES = 48  # from which an attacker may lack rows
 FEWEST_IN_CATEGORY = 5  # people, on average. From here on, text is a category whose bound counts even without evidence
-MOST_WHITENED = 2_200  # products, which 64 numbers have. The work is quadratic
-SHUFFLES = 24
-SIGNIFICANCE, AT_ROWS = 0.04, 12_000  # how often chance alone may withhold a PASS through the wide estimates
+
+# How often chance alone may make an estimate count. See `_significance`.
+SIGNIFICANCE, AT_PEOPLE = 0.04, 12_000  # over all wide feature sets, in a table of at least so many people
 MOST_SIGNIFICANCE_OF_OWN = 0.05  # the informed attacker knows a release of veilset's, so less is left to guess
 SIGNIFICANCE_OF_CELLS = 0.015  # over all columns
-PARAMETERS = 12  # with fewer, leaks in benchmarks/calibration.py pass at 1,000 rows
+ALWAYS = 1.0  # the level at which an estimate counts without any evidence
 
-Kind = Literal["cells", "directions", "second moments", "pairs of categories"]
+# What the work may cost.
+MOST_WHITENED = 2_200  # products, which 64 numbers have. Whitening is quadratic in them
+SHUFFLES = 24
+BLOCK_ROWS = 4_096
+FEWEST_SPARE = 20  # people beyond the number of features
 
 
 @dataclass(frozen=True)
 class Explained:
-    """The share of each group's variance that some features explain in the population."""
+    """The result of step 2."""
 
-    shares: np.ndarray
-    error: float  # of a share, if the features explain nothing
-    features: float
-    members: np.ndarray  # the groups' indicators, on the rows that took part
+    r_squared: np.ndarray  # for each group, shape (groups,). It has no bias, so it may be negative
+    null_error: float  # the standard error of each, if the features explain nothing
+    features: float  # p
+    outcomes: np.ndarray  # of the people who took part
 
 
-def _adjusted(squares: np.ndarray, features: int, members: np.ndarray) -> Explained | None:
-    """From sums of squares, less what chance explains. That equals a sum over pairs of different rows."""
-    rows = len(members)
-    if features < 1 or rows - features < 20 or not members.var(axis=0).all():
+class Estimated(NamedTuple):
+    kind: Features
+    columns: list[str]  # the released columns that the features come from
+    separation: Separation
+
+
+def _adjusted(squares: np.ndarray, features: int, outcomes: np.ndarray) -> Explained | None:
+    """The adjusted R², from each group's regression sum of squares, shape (groups,).
+
+    By chance, p features explain the share c = p / (n − 1) of a sample's variance, so R² = (sample R² − c) / (1 − c).
+    """
+    people, variances = len(outcomes), outcomes.var(axis=0)
+    if features < 1 or people - features < FEWEST_SPARE or not variances.all():
         return None
-    by_chance = features / (rows - 1)
-    shares = (squares / (rows * members.var(axis=0)) - by_chance) / (1 - by_chance)
-    return Explained(shares, np.sqrt(2 * features / (1 - by_chance)) / rows, features, members)
+    by_chance = features / (people - 1)
+    in_sample = squares / (people * variances)
+    null_error = np.sqrt(2 * features / (1 - by_chance)) / people
+    return Explained((in_sample - by_chance) / (1 - by_chance), null_error, features, outcomes)
 
 
-def _by_cell(cell: np.ndarray, members: np.ndarray) -> Explained | None:
+def _by_cell(cell: np.ndarray, outcomes: np.ndarray) -> Explained | None:
+    """The features are the indicators of a column's small cells, so the regression is an analysis of variance.
+
+    `cell` has shape (people,). A person who is alone in a cell is in no pair, and a large cell needs no projection, so
+    neither takes part.
+    """
     sizes = np.bincount(cell)
-    small = ((sizes > 1) & (sizes <= LARGEST_CELL))[cell]
-    if not small.any():
+    takes_part = ((sizes > 1) & (sizes <= LARGEST_CELL))[cell]
+    if not takes_part.any():
         return None
-    cell, members = np.unique(cell[small], return_inverse=True)[1], members[small]
-    sums = np.array([np.bincount(cell, column - column.mean()) for column in members.T])
-    return _adjusted((sums**2 / np.bincount(cell)).sum(axis=1), cell.max(), members)
+    cell = np.unique(cell[takes_part], return_inverse=True)[1]
+    outcomes = outcomes[takes_part]
+    sums = np.array([np.bincount(cell, y - y.mean()) for y in outcomes.T])  # (groups, cells)
+    between_cells = (sums**2 / np.bincount(cell)).sum(axis=1)
+    return _adjusted(between_cells, cell.max(), outcomes)
 
 
-def _by_regression(blocks: Callable[[], Iterable[np.ndarray]], members: np.ndarray) -> Explained | None:
-    """The features come in blocks of rows, so that they need not fit in memory."""
-    centred, start = (members - members.mean(axis=0)).astype(np.float32), 0
-    gram, total, pull = np.zeros(()), np.zeros(()), np.zeros(())
+def _by_regression(blocks: Callable[[], Iterable[np.ndarray]], outcomes: np.ndarray) -> Explained | None:
+    """Any features X, whitened exactly. `blocks` gives X in parts of shape (some people, p), to save memory.
+
+    With L Lᵀ the Gram matrix of the centred X, the regression's sum of squares is ‖L⁻¹ Xᵀ y‖². Person i adds h_i y_i²
+    to it by themselves, where h_i = ‖L⁻¹ x_i‖² is their leverage. `_adjusted` takes that out as if all leverages were
+    equal. They are not where a small group sits in rare cells, so the difference is taken out here.
+    """
+    y = (outcomes - outcomes.mean(axis=0)).astype(np.float32)
+    gram, totals, xty = np.zeros(()), np.zeros(()), np.zeros(())
+    start = 0
     for block in blocks():
-        gram, total = gram + blas.ssyrk(1, block.T, lower=True), total + block.sum(axis=0, dtype=float)
-        pull, start = pull + block.T @ centred[start : start + len(block)], start + len(block)
-    kept, factor = products.independent(gram - np.outer(total, total) / start)
+        gram = gram + blas.ssyrk(1, block.T, lower=True)  # the lower triangle of XᵀX
+        totals = totals + block.sum(axis=0, dtype=float)
+        xty = xty + block.T @ y[start : start + len(block)]
+        start += len(block)
+    kept, cholesky = products.independent(gram - np.outer(totals, totals) / len(y))
     if not len(kept):
         return None
-    # What a row explains of itself is replaced by its mean, since a small group may sit in rare cells.
-    single, mean = factor.astype(np.float32), (total[kept] / start).astype(np.float32)
-    whitened = (solve_triangular(single, (block[:, kept] - mean).T, lower=True) for block in blocks())
-    leverages = np.concatenate([np.square(part).sum(axis=0) for part in whitened])
-    squares = np.square(solve_triangular(factor, pull[kept], lower=True)).sum(axis=0)
-    return _adjusted(squares - (leverages - leverages.mean()) @ np.square(centred), len(kept), members)
+    squares = np.square(solve_triangular(cholesky, xty[kept], lower=True)).sum(axis=0)
+
+    cholesky, means = cholesky.astype(np.float32), (totals[kept] / len(y)).astype(np.float32)
+    whitened = (solve_triangular(cholesky, (block[:, kept] - means).T, lower=True) for block in blocks())
+    leverages = np.concatenate([np.square(block).sum(axis=0) for block in whitened])
+    squares -= (leverages - leverages.mean()) @ np.square(y)
+    return _adjusted(squares, len(kept), outcomes)
 
 
-def _by_many_products(factors: products.Factors, members: np.ndarray) -> Explained | None:
-    """Too many to whiten. Products of whitened features are nearly white, and shuffled labels show how nearly."""
-    z, rng = factors.matrix, np.random.default_rng(0)
-    if len(z) < 3 * z.shape[1] or (linear := _by_regression(lambda: [z], members)) is None:
+def _by_many_products(factors: products.Factors, outcomes: np.ndarray) -> Explained | None:
+    """The features are white factors z, shape (people, k), and their products, of which there are too many to whiten.
+
+    Products of white factors are nearly white themselves. So each product z_a z_b is only scaled by w_ab, one over its
+    variance, and the U-statistic needs just a k × k matrix. With r the part of y that z itself does not explain,
+
+        R² of the products = Σ_ab w_ab [(Σ_i r_i z_ia z_ib)² − Σ_i r_i² z_ia² z_ib²] / (n ‖r‖²)
+
+    Products that do correlate count one leak several times, and widen the statistic's spread by as much. Shuffled
+    labels show that spread, and the estimate is divided by the least overlap that they prove.
+    """
+    z = factors.matrix
+    people, width = z.shape
+    linear = _by_regression(lambda: [z], outcomes) if people >= 3 * width else None
+    if linear is None:
         return None
-    weights = factors.is_pair / np.maximum((z * z).T @ (z * z) / len(z) - np.eye(z.shape[1]), 1)
+    z_squared = z * z
+    product_variances = z_squared.T @ z_squared / people - np.eye(width)
+    weights = factors.is_pair / np.maximum(product_variances, 1)
+    leverages = ((z_squared @ weights.astype(np.float32)) * z_squared).sum(axis=1)
 
-    own = (((z * z) @ weights.astype(np.float32)) * z * z).sum(axis=1)
+    def u_statistic(y: np.ndarray) -> float:
+        residual = (y - y.mean()).astype(np.float32)
+        residual -= z @ (z.T @ residual) / people
+        all_pairs = (weights * (z.T @ (z * residual[:, None])) ** 2).sum()
+        return float((all_pairs - leverages @ residual**2) / (residual @ residual)) / people
 
-    def explained(member: np.ndarray) -> float:
-        rest = (member - member.mean()).astype(np.float32)
-        rest -= z @ (z.T @ rest) / len(z)
-        return float(((weights * (z.T @ (z * rest[:, None])) ** 2).sum() - own @ rest**2) / (rest @ rest)) / len(z)
-
-    by_size = np.argsort(-members.var(axis=0))
-    if members.shape[1] == 2:
-        found = np.full(2, explained(members[:, 0]))
+    if outcomes.shape[1] == 2:  # each group is the other's rest
+        observed = np.full(2, u_statistic(outcomes[:, 0]))
     else:
-        found = np.array([explained(member) for member in members.T])
-    null = np.array([explained(rng.permutation(members[:, by_size[0]])) for _ in range(SHUFFLES)])
-    white = 2 * own.mean() / len(z) ** 2  # the variance that white features would give
-    # Features that overlap count a leak several times. Divide by the least overlap that the shuffles show.
-    overlap = max(null.var(ddof=1) / white * (SHUFFLES - 1) / chi2.isf(0.1, SHUFFLES - 1), 1)
-    error = np.sqrt(max(null.var(ddof=1), white) * (1 + 1 / SHUFFLES)) / overlap
-    shares = linear.shares + (found - null.mean()) / overlap
-    return Explained(shares, float(np.hypot(error, linear.error)), (error * len(z)) ** 2 / 2, members)
+        observed = np.array([u_statistic(y) for y in outcomes.T])
+    rng, most_varied = np.random.default_rng(0), outcomes[:, outcomes.var(axis=0).argmax()]
+    shuffled = np.array([u_statistic(rng.permutation(most_varied)) for _ in range(SHUFFLES)])
 
-
-def _by_products(factors: products.Factors | None, members: np.ndarray) -> Explained | None:
-    if factors is None or factors.is_pair.sum() < FEWEST_FEATURES:
-        return None
-    z, (first, second) = factors.matrix, np.nonzero(factors.is_pair)
-    if len(first) > (room := min(MOST_WHITENED, len(z) // 2) - z.shape[1]):
-        if not factors.do_overlap:
-            return _by_many_products(factors, members)
-        # Overlapping products would count one leak many times, so only as many count as can be whitened.
-        first, second = (ends[np.argsort(second, kind="stable")[: max(room, 0)]] for ends in (first, second))
-    parts = np.array_split(z, len(z) // 4096 + 1)
-    return _by_regression(lambda: (np.hstack([one, one[:, first] * one[:, second]]) for one in parts), members)
-
-
-def _separation(found: Explained, rows: int, significance: float) -> Separation:
-    """The groups are pooled by their size, as small ones are too noisy. One that is clearly further apart counts so."""
-    count, variances = len(found.members), found.members.var(axis=0)
-    shared = np.outer(variances, variances) * np.corrcoef(found.members.T) ** 2
-    odds, weight = found.shares / (1 - found.shares.clip(max=0.999)), variances @ variances
-    tests = found.features * variances.sum() ** 2 / shared.sum()
-    # One chance pair of a small group's rows moves its share by one over their number.
-    errors = np.sqrt(found.error**2 + 4 * odds.clip(0) / count) + 1 / (count * variances)
-    return Separation(
-        pooled=float(odds @ variances / weight),
-        error=float(found.error * np.sqrt(shared.sum()) / weight),
-        information=float(count * weight**2 / (variances**0.5 @ shared @ variances**0.5)),
-        critical=float((chi2.isf(significance, tests) - tests) / np.sqrt(2 * tests)) if significance < 1 else -np.inf,
-        least=(odds - 2 * errors) / variances,
-        reach=1 - (1 - count / rows) ** 2,  # the pairs of rows of which at least one takes part
+    white_variance = 2 * leverages.mean() / people**2  # 2p / n², as the mean leverage is p
+    least_variance = shuffled.var(ddof=1) * (SHUFFLES - 1) / chi2.isf(0.1, SHUFFLES - 1)  # its lower 90% bound
+    overlap = max(least_variance / white_variance, 1)
+    null_error = np.sqrt(max(shuffled.var(ddof=1), white_variance) * (1 + 1 / SHUFFLES)) / overlap
+    return Explained(
+        r_squared=linear.r_squared + (observed - shuffled.mean()) / overlap,
+        null_error=float(np.hypot(null_error, linear.null_error)),
+        features=(null_error * people) ** 2 / 2,  # the p of white features with that error
+        outcomes=outcomes,
     )
 
 
-def _significance(rows: int, *, is_own: bool) -> float:
-    """Few rows cannot rule out a thin leak in a wide release, so the fewer they are, the less evidence must do.
+def _by_products(factors: products.Factors | None, outcomes: np.ndarray) -> Explained | None:
+    """The features are some factors and their products in pairs."""
+    if factors is None or factors.is_pair.sum() < FEWEST_FEATURES:
+        return None
+    z, (first, second) = factors.matrix, np.nonzero(factors.is_pair)
+    budget = max(min(MOST_WHITENED, len(z) // 2) - z.shape[1], 0)
+    if len(first) > budget:
+        if not factors.do_overlap:
+            return _by_many_products(factors, outcomes)
+        # Only whitening keeps such products from counting one leak many times, so only as many count as it can take.
+        kept = np.argsort(second, kind="stable")[:budget]
+        first, second = first[kept], second[kept]
+    blocks = np.array_split(z, len(z) // BLOCK_ROWS + 1)
+    return _by_regression(lambda: (np.hstack([part, part[:, first] * part[:, second]]) for part in blocks), outcomes)
 
-    The estimates share it. One whose share is 1 or more counts without any evidence.
+
+def _separation(explained: Explained, people: int, significance: float) -> Separation:
+    """Step 3. `people` is their number in the sample, of whom only some may have taken part.
+
+    Group c has the variance v_c and the odds o_c = R²_c / (1 − R²_c), so d²_c = o_c / v_c. A small group's d² is very
+    noisy, so the groups are pooled with the weights v_c², which are their inverse variances:
+
+        d² = Σ_c v_c o_c / Σ_c v_c²
+
+    The groups' indicators correlate by r, and so their R² by r². That gives the pooled estimate's variance.
     """
-    return min(SIGNIFICANCE * max(AT_ROWS / rows, 1) ** 3, MOST_SIGNIFICANCE_OF_OWN if is_own else np.inf)
+    taking_part, variances = len(explained.outcomes), explained.outcomes.var(axis=0)
+    odds = explained.r_squared / (1 - explained.r_squared.clip(max=0.999))
+    total_weight = variances @ variances
+    covariances = np.outer(variances, variances) * np.corrcoef(explained.outcomes.T) ** 2  # of v_c R²_c, up to a factor
+
+    # By chance, the pooled estimate is a shifted χ². Its degrees of freedom are Satterthwaite's.
+    freedom = explained.features * variances.sum() ** 2 / covariances.sum()
+    critical_z = (chi2.isf(significance, freedom) - freedom) / np.sqrt(2 * freedom) if significance < 1 else -np.inf
+
+    one_chance_pair = 1 / (taking_part * variances)  # moves the R² of a small group by this much
+    group_errors = np.sqrt(explained.null_error**2 + 4 * odds.clip(0) / taking_part) + one_chance_pair
+    deviations = np.sqrt(variances)
+    return Separation(
+        pooled=float(odds @ variances / total_weight),
+        null_error=float(explained.null_error * np.sqrt(covariances.sum()) / total_weight),
+        information=float(taking_part * total_weight**2 / (deviations @ covariances @ deviations)),
+        critical_z=float(critical_z),
+        lower_bounds=(odds - 2 * group_errors) / variances,
+        pair_share=1 - (1 - taking_part / people) ** 2,  # of the pairs in which at least one person takes part
+    )
 
 
-def _people(label: Label, split: Split, *parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One row of each person, and their indicators of the groups that count."""
-    rows = np.concatenate(parts)
-    rows = rows[label.known[rows]]
-    rows = rows[np.sort(np.unique(split.person[rows], return_index=True)[1])]
-    return rows, (taken := label.take(rows)).indicators()[:, measurable(taken.counts())]
+def _significance(people: int, *, is_own: bool) -> float:
+    """The level at which the wide estimates count. They share it.
+
+    If every bound counted, no wide release of a small table could pass, and if only clear evidence did, a thin leak
+    would. So the fewer the people, the less evidence must do. The power of 3 was set on benchmarks/calibration.py.
+    """
+    level = SIGNIFICANCE * max(AT_PEOPLE / people, 1) ** 3
+    return min(level, MOST_SIGNIFICANCE_OF_OWN) if is_own else level
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One row of each person, since further rows of theirs are no further evidence."""
+
+    rows: np.ndarray  # of the views, shape (people,)
+    outcomes: np.ndarray  # for the groups that are large enough to measure
+
+    @staticmethod
+    def of(rows: np.ndarray, views: Views, label: Label, split: Split, expected: np.ndarray | None) -> "Sample":
+        rows = first_of_each_person(split, rows[label.known[rows]])
+        labels = label.take(rows)
+        outcomes = labels.indicators() if expected is None else labels.indicators() - expected[rows]
+        return Sample(views.row_of[rows], outcomes[:, measurable(labels.counts())])
+
+    @property
+    def varies(self) -> bool:
+        return self.outcomes.shape[1] > 1 and bool(self.outcomes.var(axis=0).all())
+
+
+def _of_cells(views: Views, sample: Sample, *, fewest_cells: int, bounds_categories: bool) -> Iterator[Estimated]:
+    """One estimate for the whole row's exact values, and one for each column's.
+
+    With `bounds_categories`, that of a true category counts even without evidence. A number's values may repeat by
+    chance, and so must show some.
+    """
+    are_text = [len(views.columns) > 1, *(column.numbers is None for column in views.columns)]
+    every = zip(views.exact().T, [views.names, *views.sources], are_text, strict=True)
+    most_cells = len(views.row_of) - FEWEST_SPARE
+    columns = [(cell, names, is_text) for cell, names, is_text in every if fewest_cells <= cell.max() < most_cells]
+    for cell, names, is_text in columns:
+        if explained := _by_cell(cell[sample.rows], sample.outcomes):
+            are_filled = len(explained.outcomes) >= FEWEST_IN_CATEGORY * explained.features
+            is_category = are_filled and (is_text or cell.max() < MOST_INDICATORS)
+            level = ALWAYS if is_category and bounds_categories else SIGNIFICANCE_OF_CELLS / len(columns)
+            yield Estimated("cells", list(names), _separation(explained, len(sample.rows), level))
+
+
+def _of_wide_features(views: Views, sample: Sample, significance: float, *, with_products: bool) -> Iterator[Estimated]:
+    rows, outcomes = sample.rows[:MOST_ROWS], sample.outcomes[:MOST_ROWS]
+    by_kind: dict[Features, Explained | None] = {}
+    if len(views.numbers) >= FEWEST_FEATURES:
+        by_kind["directions"] = _by_regression(lambda: [views.whitened()[rows]], outcomes)
+    if views.bits().shape[1] >= FEWEST_FEATURES:
+        by_kind["bits"] = _by_regression(lambda: [views.bits()[rows].astype(np.float32)], outcomes)
+    if with_products and views.size > LARGEST_CELL:
+        by_kind["second moments"] = _by_products(products.of_numbers(views, rows), outcomes)
+        by_kind["pairs of categories"] = _by_products(products.of_categories(views, rows), outcomes)
+    estimates = {kind: explained for kind, explained in by_kind.items() if explained}
+    for kind, explained in estimates.items():
+        yield Estimated(kind, views.names, _separation(explained, len(rows), significance / len(estimates)))
 
 
 def separations(
-    views: Views, label: Label, split: Split, *, is_fitted: bool, is_own: bool = False
-) -> Iterator[tuple[Kind, list[str], Separation]]:
-    """A release can look cleaner on the rows that it was fitted on, so each estimate is also made without them."""
-    every, is_audit = list(dict.fromkeys(name for names in views.sources for name in names)), len(split.audit) > 0
-    fewest = FEWEST_CELLS if is_audit else MOST_INDICATORS  # a trial's own error covers the levels of a score
-    are_text = [len(views.columns) > 1, *(column.numbers is None for column in views.columns)]
-    celled = [
-        (cell, list(names), is_text or cell.max() < MOST_INDICATORS)
-        for cell, names, is_text in zip(views.exact().T, [every, *views.sources], are_text, strict=True)
-        if fewest <= cell.max() < len(views.row_of) - 20
-    ]
-    samples = [(split.fit, split.validation, split.audit), (split.validation, split.audit)][: 1 + is_fitted]
-    samples += [(split.audit,)] * (is_fitted and split.cross_fitted)  # a small table's release saw the validation rows
-    for place, parts in enumerate(samples):
-        rows, members = _people(label, split, *parts)
-        if members.shape[1] < 2 or not members.var(axis=0).all():
-            continue
-        at = views.row_of[rows]
-        for cell, names, is_category in celled if place < 2 else ():
-            if found := _by_cell(cell[at], members):
-                is_sure = (
-                    is_category and is_audit and not place and len(found.members) >= FEWEST_IN_CATEGORY * found.features
-                )
-                yield (
-                    "cells",
-                    names,
-                    _separation(found, len(rows), 1 if is_sure else SIGNIFICANCE_OF_CELLS / len(celled)),
-                )
-        at, members = at[:MOST_ROWS], members[:MOST_ROWS]
-        wide: dict[Kind, Explained | None] = {}
-        if len(views.numbers) >= FEWEST_FEATURES:
-            wide["directions"] = _by_regression(partial(list, [views.whitened()[at]]), members)
-        if (place or not is_fitted) and views.size > LARGEST_CELL:
-            wide["second moments"] = _by_products(products.of_numbers(views, at), members)
-            wide["pairs of categories"] = _by_products(products.of_categories(views, at), members)
-        tests = sum(map(bool, wide.values())) * (len(samples) - is_fitted)
-        significance = _significance(len(views.row_of), is_own=is_fitted or is_own) / max(tests, 1)
-        yield from ((kind, every, _separation(one, len(at), significance)) for kind, one in wide.items() if one)
+    views: Views,
+    label: Label,
+    split: Split,
+    *,
+    is_fitted: bool,
+    is_own: bool = False,
+    expected: np.ndarray | None = None,
+) -> Iterator[Estimated]:
+    """Steps 1 to 3, for every set of features.
+
+    A release that `is_fitted` on the fitting rows can look cleaner on them, so each estimate is also made without them.
+    A release `is_own` if veilset made it, on whichever rows. `expected`, shape (rows, groups), holds each group's
+    probability from what a recipient already knows. It is subtracted from y, so that only what is new is explained.
+    """
+
+    def sample_of(*parts: np.ndarray) -> Sample:
+        return Sample.of(np.concatenate(parts), views, label, split, expected)
+
+    is_audit = len(split.audit) > 0  # and no trial, whose own error covers the few levels of a score
+    fewest_cells = FEWEST_CELLS if is_audit else MOST_INDICATORS
+    everybody = sample_of(split.fit, split.validation, split.audit)
+    if not everybody.varies:
+        return
+    unseen = [sample_of(split.validation, split.audit)] if is_fitted else []
+    if is_fitted and split.cross_fitted:  # a small table's release has seen the validation rows too
+        unseen.append(sample_of(split.audit))
+    level = _significance(len(everybody.rows), is_own=is_fitted or is_own) / max(len(unseen), 1)
+
+    yield from _of_cells(views, everybody, fewest_cells=fewest_cells, bounds_categories=is_audit)
+    yield from _of_wide_features(views, everybody, level, with_products=not is_fitted)
+    for sample in (sample for sample in unseen if sample.varies):
+        if sample is unseen[0]:
+            yield from _of_cells(views, sample, fewest_cells=fewest_cells, bounds_categories=False)
+        yield from _of_wide_features(views, sample, level, with_products=True)
+
+
+def worst(estimates: Iterable[Estimated], limit: float) -> Projection | None:
+    """Step 4: of the estimates that count, the one with the highest upper bound."""
+    counting = [estimate for estimate in estimates if estimate.separation.is_significant]
+    if not counting:
+        return None
+    kind, columns, separation = max(counting, key=lambda estimate: estimate.separation.upper)
+    growth = separation.growth_to_pass(limit)
+    return Projection(auc=separation.auc, upper=separation.upper, columns=columns, kind=kind, growth=growth)
 
 
 def project(
     views: Views, label: Label, split: Split, limit: float, *, is_fitted: bool, is_own: bool = False
 ) -> Projection | None:
-    """The worst of the estimates that chance does not explain."""
-    found = [
-        Projection(auc=one.auc, upper=one.upper, columns=names, kind=kind, growth=one.growth_to_pass(limit))
-        for kind, names, one in separations(views, label, split, is_fitted=is_fitted, is_own=is_own)
-        if one.is_significant
-    ]
-    return max(found, key=lambda one: one.upper, default=None)
-
-
-def allowance(views: Views, split: Split, limit: float) -> float:
-    """The AUC that attackers lose for want of rows, on a leak at the limit that takes PARAMETERS to describe.
-
-    A model of p parameters keeps the share sqrt(e / (e + p)) of a leak whose χ² on its rows is e. A release of few
-    distinct rows gets none, as looking each up is the best attack there is, and `project` bounds that.
-    """
-    if views.size * ROWS_A_VALUE <= len(np.unique(split.person[split.audit])) or limit == 1:
-        return 0
-    evidence = len(np.unique(split.person[split.plain().fit])) * norm.ppf(limit) ** 2 / 2
-    return (limit - 0.5) * float(1 - np.sqrt(evidence / (evidence + PARAMETERS)))
+    """All four steps. None where no estimate counts."""
+    return worst(separations(views, label, split, is_fitted=is_fitted, is_own=is_own), limit)

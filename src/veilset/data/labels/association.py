@@ -17,7 +17,8 @@ def auc(score: np.ndarray, member: np.ndarray) -> float:
     return float((rankdata(score)[member].mean() - (inside + 1) / 2) / (len(member) - inside))
 
 
-def _cells(column: pl.Series, rows: int) -> np.ndarray:
+def binned(column: pl.Series, rows: int) -> np.ndarray:
+    """A code for each value or, where a table of so many rows could not fill those, for each quantile bin."""
     if column.dtype.is_numeric() and column.n_unique() > np.sqrt(rows) / 2:
         bins = int(np.clip(np.sqrt(rows) / 5, 4, 32))
         return (column.rank("min") * bins // (len(column) + 1) + 1).fill_null(0).to_numpy().astype(np.int64)
@@ -31,7 +32,7 @@ def proxies(frame: pl.DataFrame, label: Label, split: Split) -> dict[str, float]
     prior = label.take(fit).counts() / max(len(fit), 1)
     found = {}
     for column in frame.select(~pl.selectors.nested())[np.concatenate([fit, validation])]:
-        cells = _cells(column, len(fit))
+        cells = binned(column, len(fit))
         counts = np.tile(4 * prior + 1e-9, (cells.max() + 1, 1))
         np.add.at(counts, (cells[: len(fit)], label.codes[fit]), 1)
         probabilities = (counts / counts.sum(axis=1, keepdims=True))[cells[len(fit) :]]

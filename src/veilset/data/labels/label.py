@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from veilset import limits
+from veilset.data.labels.splits import Split
 from veilset.data.types.text import tidy
 from veilset.errors import InputError
 
@@ -22,6 +23,8 @@ class Label:
     codes: np.ndarray
     values: np.ndarray | None = None
     reading_of: str | None = None  # the column, where this label is its second reading
+    crossed: tuple[str, ...] = ()  # the columns, where its groups are their combinations
+    parts: np.ndarray | None = None  # then each named group's code in each of them, shape (groups, columns)
 
     def take(self, rows: np.ndarray) -> "Label":
         return replace(self, codes=self.codes[rows], values=None if self.values is None else self.values[rows])
@@ -32,6 +35,12 @@ class Label:
 
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes[self.known], minlength=len(self.groups))
+
+    def count_people(self, split: Split, rows: np.ndarray) -> np.ndarray:
+        """Among these rows, by group. Evidence is counted in people, as further rows of one person add little."""
+        rows = rows[self.known[rows]]
+        pairs = np.unique(split.person[rows] * len(self.groups) + self.codes[rows])
+        return np.bincount(pairs % max(len(self.groups), 1), minlength=len(self.groups))
 
     def indicators(self) -> np.ndarray:
         """One column a group, and a row of zeros where the label has no value."""
@@ -47,7 +56,7 @@ class Label:
 
 
 def measurable(counts: np.ndarray) -> np.ndarray:
-    """The groups that count towards the mean. Where none has enough rows, all that are present stand in."""
+    """The groups that count towards the mean. Where none has enough people, all that are present stand in."""
     enough = np.minimum(counts, counts.sum() - counts) >= limits.FEWEST_MEASURED
     return enough if enough.any() else (counts > 0) | (not counts.any())
 

@@ -13,11 +13,20 @@ from veilset import limits
 from veilset.data.ids import spelled_id
 from veilset.data.labels.label import Label
 from veilset.data.labels.roles import Roles
-from veilset.data.labels.splits import first_equal_row
+from veilset.data.labels.splits import Split, first_equal_row
 from veilset.progress import Progress
 
 PLACEHOLDER_RATIO = 10  # times the rows of the median person: a photo that frequent is a placeholder
 PLACEHOLDER_SHARE = 0.05  # of all rows. A declared name is a placeholder, such as "unknown", only if it also has more
+
+
+def count_people(split: Split, rows: np.ndarray | slice = slice(None)) -> int:
+    return len(np.unique(split.person[rows]))
+
+
+def first_of_each_person(split: Split, rows: np.ndarray) -> np.ndarray:
+    """Those of the rows that are their person's first among them, in their order."""
+    return rows[np.sort(np.unique(split.person[rows], return_index=True)[1])]
 
 
 def _count(first: np.ndarray) -> int:
