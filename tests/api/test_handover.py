@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 import veilset
 from tests.support.image_runs import GOLDEN
 from tests.support.people import people, with_ids
-from veilset.audit.record import RULES, Giveaway
+from veilset.audit.record import Giveaway
 from veilset.store import run_folder
 
 FITTED = with_ids(people(5000)["s", "job", "income", "ward", "year"])
@@ -118,7 +118,7 @@ def test_added_columns_leave_the_sent_cells_as_they_were(sent, tmp_path):
         veilset.fit(wider, extend=GOLDEN / "format1-table")
 
 
-@pytest.mark.parametrize("audit", [{"verdict": "INCONCLUSIVE"}, {"verdict": "FAIL"}, {"rules": RULES - 1}])
+@pytest.mark.parametrize("audit", [{"verdict": "INCONCLUSIVE"}, {"verdict": "FAIL"}, {"rules": 2}])
 def test_only_todays_pass_is_written_on_any_route(table_run, loans, tmp_path, audit):
     run = changed(table_run, **audit)
     routes = (

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from veilset.audit.record import RULES, Audit, Verdict
+from veilset.audit.record import Audit, Verdict
+from veilset.audit.verdict import needs_renewal
 from veilset.data.labels.roles import Roles
 from veilset.data.names import among
 from veilset.errors import InputError
@@ -123,7 +124,7 @@ class Run:
 
     @property
     def has_pass(self) -> bool:
-        return self.verdict == "PASS" and self.standing.rules >= RULES
+        return self.verdict == "PASS" and not needs_renewal(self.standing)
 
     @cached_property
     def contract(self) -> Contract:
