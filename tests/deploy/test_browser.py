@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import string
 import threading
 
 import numpy as np
@@ -287,6 +288,30 @@ def test_a_wrong_token_is_not_accepted_and_enter_sends(ready, wrong):
     ready.fill("#token", wrong)
     ready.press("#token", "Enter")
     expect_failure(ready, "not accepted")
+
+
+def test_on_a_small_phone_a_failure_and_the_button_are_both_on_the_screen(ready, proxy):
+    proxy.reply = Response("<h1>Sign in</h1>", media_type="text/html")  # its message is the longest
+    ready.set_viewport_size({"width": 320, "height": 480})
+    try:
+        ready.locator("#send").evaluate("button => button.scrollIntoView({ block: 'end' })")
+        ready.click("#send")
+        expect_failure(ready, "not from a veilset server")
+        for part in ("#status", "#send"):
+            expect(ready.locator(part)).to_be_in_viewport(ratio=1)
+    finally:
+        ready.set_viewport_size(PHONE)
+
+
+def test_every_character_that_a_token_may_hold_gets_through(page, folder):
+    token = "a " + string.punctuation + string.digits + string.ascii_letters
+    with Hosted(veilset.create_app(RUN, token=token, web=folder)) as hosted:
+        page.goto(hosted.url)
+        pick(page)
+        page.click("#send")
+        page.fill("#token", token)
+        page.click("#send")
+        expect(page.locator("#status")).to_contain_text(SENT)
 
 
 def test_a_file_that_is_no_image_clears_the_photo_and_is_named_by_the_picker(ready):

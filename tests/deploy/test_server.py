@@ -134,6 +134,14 @@ def test_an_empty_token_in_the_environment_is_refused(cli, monkeypatch, token):
     assert (result.code, "is empty" in result.text) == (2, True)
 
 
+@pytest.mark.parametrize("token", ["пароль", "pässword", "two\nlines", "a\tb", "x" * 5_000], ids=range(5))
+def test_a_token_that_a_client_cannot_send_is_refused_and_not_repeated(cli, token):
+    result = cli("serve", GOLDEN / "format1-images", "--token", token, "--port", "-1")
+    assert (result.code, "The token" in result.text, token in result.text) == (2, True, False)
+    with pytest.raises(veilset.InputError, match="The token"):
+        veilset.RemoteClient(numeric_run().obfuscator.client, "http://127.0.0.1", token)
+
+
 def test_a_taken_port_is_a_clear_error(cli, url, image_run):
     result = cli("serve", image_run, "--port", url.rpartition(":")[2])
     assert (result.code, "--port" in result.text) == (2, True)

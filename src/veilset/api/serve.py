@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from veilset.api.run import PathLike, Run, as_run
+from veilset.deploy.bearer_token import checked_token
 from veilset.errors import InputError
 from veilset.progress import NO_BARS, Progress
 
@@ -19,7 +20,7 @@ def create_app(run: Run | PathLike, *, token: str | None = None, web: PathLike |
 
     Args:
         run: A `Run`, or its folder.
-        token: The bearer token that requests must carry.
+        token: The bearer token that requests must carry, in printable ASCII.
         web: A folder that `export(to="web")` wrote, to host as well.
 
     Returns:
@@ -36,15 +37,15 @@ def create_app(run: Run | PathLike, *, token: str | None = None, web: PathLike |
     from veilset.deploy import server, web_page
 
     run = as_run(run)
-    if token is not None and not token.strip():
-        raise InputError("The token is empty. Give one, or leave it out to serve without.")
+    if token is not None:
+        token = checked_token(token)
     if web is None:
         run.obfuscator.server.check_targets()  # without any, there is only the page to host
     else:
         marker = Path(web) / web_page.MARKER
         if not marker.is_file() or run.hash.encode() not in marker.read_bytes():
             raise InputError(f"{web} is not this release's page. Write it with `veilset export RUN --to web`.")
-    return server.create_app(run.obfuscator.server, token and token.strip(), None if web is None else Path(web))
+    return server.create_app(run.obfuscator.server, token, None if web is None else Path(web))
 
 
 def serve(
@@ -62,7 +63,7 @@ def serve(
         run: A `Run`, or its folder.
         host: The address to listen on.
         port: 0 takes any free port.
-        token: The bearer token that requests must carry.
+        token: The bearer token that requests must carry, in printable ASCII.
         web: A folder that `export(to="web")` wrote, to host as well.
         progress: Receives stages and notices.
 

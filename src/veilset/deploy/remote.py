@@ -7,6 +7,7 @@ from typing import Any, Self
 import httpx
 
 from veilset import limits
+from veilset.deploy.bearer_token import checked_token
 from veilset.errors import InputError
 from veilset.methods.image.release.obfuscator import Client, Photo
 
@@ -29,7 +30,7 @@ class RemoteClient:
 
     def __init__(self, client: Client, url: str, token: str | None = None) -> None:
         self.client = client
-        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        headers = {"Authorization": f"Bearer {checked_token(token)}"} if token else {}
         self.http = httpx.Client(base_url=f"{url.rstrip('/')}/releases/{client.release}/", headers=headers, timeout=60)
 
     def predict(self, photo: Photo) -> dict[str, Any]:

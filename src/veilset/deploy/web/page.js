@@ -113,6 +113,7 @@ async function submit() {
     if (own !== picked) return;
     tell(refusal(error, given), "error");
     if (error.status === 401) Object.assign(token, { hidden: false }).focus();
+    status.scrollIntoView({ block: "nearest" }); // on a small phone it lies below the button, off the screen
   }
   await pause;
   if (own === picked) send.disabled = false;

@@ -113,7 +113,7 @@ async function download(name) {
 }
 
 const failure = (message, status) => Object.assign(new Error(message), { status });
-const isPrediction = (one) => typeof (one?.value ?? one?.probabilities?.[one.label]) === "number";
+const isPrediction = (answer) => typeof (answer?.value ?? answer?.probabilities?.[answer.label]) === "number";
 let Tensor, failedLoads = 0;
 
 export class Obfuscator {
