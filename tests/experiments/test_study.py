@@ -226,6 +226,21 @@ def test_a_participants_later_file_counts(tmp_path, heard, times):
     assert f"{later} counts. {earlier} of the same participant is earlier" in heard.text
 
 
+def test_answers_in_subfolders_count_and_a_file_that_is_passed_over_is_named(tmp_path, heard):
+    item = study.Item(method=0, image=0, truth=0)
+    key = study.Key(study="1", sensitive="", classes=["a", "b"], methods=["raw"], items=[item])
+    (tmp_path / "key.json").write_text(key.model_dump_json())
+    (tmp_path / "week [1]/monday").mkdir(parents=True)
+    for name in ("ann.json", "week [1]/bo.JSON", "week [1]/monday/cy.json", "week [1]/di.json.txt"):
+        answer_file(tmp_path / name, key.model_dump())
+    (tmp_path / "week [1]/._bo.json").write_bytes(b"\0\5")  # macOS leaves these in archives
+    for _ in range(2):  # the second time, the first scores lie among the answers
+        scores = veilset.score_study(tmp_path, tmp_path, out=tmp_path / "scores", overwrite=True, progress=heard)
+        assert scores.participants == 3
+    assert "di.json.txt" in heard.text
+    assert "scores" not in heard.text.replace(str(tmp_path), "")
+
+
 @pytest.mark.slow
 def test_a_study_needs_the_comparisons_own_images(comparison, cli, tmp_path):
     comparison["data"].reverse().write_parquet(other := tmp_path / "other.parquet")

@@ -1,5 +1,6 @@
 """From a comparison on images to a blind page for people, and from their answers to scores."""
 
+import glob
 import os
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -25,6 +26,7 @@ from veilset.settings import Device, ImageOptions
 from veilset.store import run_folder
 
 PAGE, KEY, SCORES = "study.html", "key.json", "scores.json"
+SCORES_TABLE = "scores.csv"
 
 
 def create_study(
@@ -112,6 +114,29 @@ def _asked_about(given: str | None, compared: Sequence[str]) -> str:
     return compared[0]
 
 
+def _answer_files(given: Iterable[PathLike], progress: Progress) -> list[Path]:
+    """Each file that is named, and each .json file at any depth of a folder that is named.
+
+    Hidden files and the study's own are no answers. Any other file that is passed over is named in a notice.
+    """
+    written_by_veilset = {PAGE, KEY, SCORES, SCORES_TABLE, run_folder.REPORT}
+    files, passed_over = [], []
+    for path in chain.from_iterable(map(files_of, given)):
+        if not path.is_dir():
+            files.append(path)
+            continue
+        # Unlike Path.rglob, this leaves hidden files out, and follows links to folders.
+        for name in sorted(glob.glob("**", root_dir=path, recursive=True)):  # noqa: PTH207
+            file = path / name
+            if file.is_file():
+                (files if file.suffix.lower() == ".json" else passed_over).append(file)
+    unread = [str(file) for file in passed_over if file.name not in written_by_veilset]
+    if unread:
+        progress.notice(f"Not read, as answer files end in .json: {listed(unread)}.")
+    distinct = {file.resolve(): file for file in files if file.name not in written_by_veilset}
+    return list(distinct.values())
+
+
 def score_study(
     folder: PathLike,
     answers: PathLike | Iterable[PathLike],
@@ -124,7 +149,7 @@ def score_study(
 
     Args:
         folder: The `out` of `create_study`.
-        answers: Files that the page saved, or folders of them.
+        answers: Files that the page saved, or folders of them. Subfolders are read too.
         out: A folder for scores.json, scores.csv and report.html.
         overwrite: Replace an earlier result in `out`.
         progress: Receives stages and notices.
@@ -142,15 +167,12 @@ def score_study(
     if not path.is_file():
         raise InputError(f"{folder} has no {KEY}. Give the --out folder of `veilset study create`.")
     key = run_folder.parse(run_folder.read_file(path), Key, path)
-    given = chain.from_iterable(map(files_of, [answers] if isinstance(answers, str | os.PathLike) else answers))
-    files = [file for one in given for file in (sorted(one.glob("*.json")) if one.is_dir() else [one])]
-    scores = study.score(
-        key, study.read_answers([file for file in files if file.resolve() != path.resolve()], key, progress)
-    )
+    files = _answer_files([answers] if isinstance(answers, str | os.PathLike) else answers, progress)
+    scores = study.score(key, study.read_answers(files, key, progress))
     if out is not None:
         record = scores.model_dump()
         with whole_folder(Path(out), overwrite=overwrite, marker=SCORES) as written:
             (written / SCORES).write_text(scores.model_dump_json(indent=1), encoding="utf-8")
             (written / run_folder.REPORT).write_text(pages.results(record), encoding="utf-8")
-            write_table(written / "scores.csv", [pl.DataFrame(pages.rows(record))])
+            write_table(written / SCORES_TABLE, [pl.DataFrame(pages.rows(record))])
     return scores

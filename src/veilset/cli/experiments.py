@@ -77,7 +77,7 @@ def create(
 def score(
     folder: Annotated[Path, Argument(metavar="STUDY", help="A folder written by `veilset study create`.")],
     answers: Annotated[
-        list[Path], Argument(metavar="ANSWERS...", help="Files that the page saved, or folders of them.")
+        list[Path], Argument(metavar="ANSWERS...", help="Files that the page saved, or folders of them, at any depth.")
     ],
     out: o.OutFolder,
     overwrite: o.Overwrite = False,
