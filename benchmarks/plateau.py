@@ -37,7 +37,7 @@ RATE = 1e-3  # the paper's, for every ResNet-18
 
 
 def runner_for(args, folder):
-    parts = [pl.read_parquet(path) for path in (args.train, args.test)]
+    parts = [pl.read_parquet(args.train, n_rows=args.train_images), pl.read_parquet(args.test, n_rows=args.test_images)]
     roles, reading = Roles((args.target,), (args.sensitive,)), ReadOptions()
     source = open_source(pl.concat(parts), roles, reading)
     data = source.prepare(roles, Settings(images=ImageOptions(size=args.size)), folder, NO_BARS)
@@ -102,21 +102,56 @@ class Experiment:
                     return
                 settings["lr"], idle = RATE / 10, 0
 
+    def attack_for_fixed_epochs(self, inputs, label):
+        """The last epoch runs at a tenth of the learning rate."""
+        epochs = self.args.attack_epochs
+        for point, settings in islice(self.resnet_epochs(inputs, label), epochs):
+            yield point
+            if point["epoch"] == epochs - 1:
+                settings["lr"] = RATE / 10
+
     def chosen(self):
         """The most useful of the epochs that are multiples of --every, in the later half of training."""
         points = [point for point in self.record["utility"] if point["epoch"] % self.args.every == 0]
         return max(points[len(points) // 2 :], key=lambda point: point["choosing"])
 
+    @torch.no_grad()
+    def as_in_training(self, job):
+        """The checkpoint on the choosing images, with each batch's own statistics and in training's precision.
+
+        If accuracy here differs from `choosing`, the fault lies in evaluation. `spread` is the root mean square
+        distance of a release from the mean release, where pixels run from 0 to 1.
+        """
+        (target,), (sensitive,), rows = self.runner.data.targets, self.runner.data.sensitive, self.split.validation
+        state, device = job.saved(), self.fabric.device
+        sender, adversary = job.networks()
+        for name, network in (("sender", sender), ("adversary", adversary)):
+            network.load_state_dict(state[name])
+            network.to(device, memory_format=torch.channels_last).train()
+        with self.fabric.autocast():
+            sent = [sender.encoder(part) for part in self.images[rows].tensor_split(len(rows) // self.args.batch)]
+            task_logits = torch.cat([sender.task(part) for part in sent]).float().cpu()
+            adversary_logits = torch.cat([adversary.network(part) for part in sent]).float().cpu()
+        return {
+            "with batch statistics": attack.accuracy(task_logits.numpy(), target, rows),
+            "l_t": float(nn.functional.cross_entropy(task_logits, torch.tensor(target.codes[rows]).long())),
+            "l_p": float(nn.functional.cross_entropy(adversary_logits, torch.tensor(sensitive.codes[rows]).long())),
+            "spread": float(torch.cat(sent).float().var(dim=0).mean().sqrt()),
+        }
+
     def trained_client(self):
         args, runner, points = self.args, self.runner, self.record.get("utility", [])
         plan = replace(runner.plan(self.method), batch=args.batch)
         job = job_of(runner.data, plan, self.path.with_suffix(".ckpt"))
+        if args.task_weight:
+            job = replace(job, task_weight=args.task_weight)
         for epoch in range(args.every * (len(points) + 1), args.epochs + 1, args.every):
             steps = epoch * (len(job.rows) // args.batch)
             sender = train(replace(job, plan=replace(plan, steps=steps)), self.fabric, NO_BARS)
             runner.folder.save_weights(self.method, f"epoch{epoch}", sender.encoder)
             model = nn.Sequential(sender.encoder, sender.task)
-            points.append(self.accuracies(epoch, model, self.images, runner.data.targets[0]))
+            point = self.accuracies(epoch, model, self.images, runner.data.targets[0])
+            points.append(point | self.as_in_training(job))
             self.record = {"title": self.record["title"]}  # attacks on an earlier epoch are void
             self.note(utility=points)
         runner.folder.load_weights(self.method, f"epoch{self.chosen()['epoch']}", client := runner.client(self.method))
@@ -133,7 +168,8 @@ class Experiment:
         self.note(chosen=self.chosen())
         if not self.record.get("levelled off"):
             points = []
-            for point in self.attack_until_plateau(shown, sensitive):
+            attacker = self.attack_for_fixed_epochs if args.attack_epochs else self.attack_until_plateau
+            for point in attacker(shown, sensitive):
                 self.note(attack=(points := [*points, point]))
             self.note(**{"levelled off": True})
         if "audit" not in self.record and method.kind != "raw":
@@ -165,6 +201,10 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=5, help="epochs between two measurements of utility")
     parser.add_argument("--batch", type=int, default=256)
     parser.add_argument("--patience", type=int, default=4, help="epochs without a gain that the attacker sits out")
+    parser.add_argument("--attack-epochs", type=int, help="train the attacker so long, in place of --patience")
+    parser.add_argument("--train-images", type=int, help="use only the first so many")
+    parser.add_argument("--task-weight", type=float, help="of l_t against l_p; the paper's is 1")
+    parser.add_argument("--test-images", type=int, help="use only the first so many")
     parser.add_argument("--rebuild", type=int, default=0, help="images that the reconstruction attack trains on")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--seed", type=int, default=0)

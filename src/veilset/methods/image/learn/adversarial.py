@@ -23,7 +23,7 @@ from veilset.errors import InputError
 from veilset.files import write_whole
 from veilset.methods.image.learn.models import Adversary, Sender
 from veilset.methods.image.learn.plan import EncoderPlan
-from veilset.methods.image.learn.published import PublishedAdversary, PublishedSender
+from veilset.methods.image.learn.published import PublishedAdversary, PublishedSender, task_weight
 from veilset.methods.image.networks.training import adam, as_images, augment, batches, rise_and_fall, seeded
 from veilset.progress import NO_BARS, Progress
 
@@ -48,6 +48,7 @@ class Job:
     sensitive: Sequence[Label]
     checkpoint: Path
     content: bytes  # a digest of the images
+    task_weight: float  # of l_t against l_p, in the published methods
 
     def fingerprint(self) -> str:
         """The published methods' learning rates are constant, so a longer training continues a shorter one."""
@@ -74,7 +75,7 @@ def job_of(data: Dataset, plan: EncoderPlan, checkpoint: Path) -> Job:
     fit, pixels = data.split.fit, data.pixel_file
     targets, sensitive = ([label.take(fit) for label in labels] for labels in (data.targets, data.sensitive))
     content = hashlib.sha256(b"".join(pixels.digests(fit))).digest()
-    return Job(plan, pixels, fit, targets, sensitive, checkpoint, content)
+    return Job(plan, pixels, fit, targets, sensitive, checkpoint, content, task_weight(targets, sensitive))
 
 
 def train(job: Job, fabric: Fabric, progress: Progress) -> PublishedSender | Sender:
@@ -132,7 +133,8 @@ def _loop(fabric: Fabric, job: Job, progress: Progress) -> str | None:
         sending.zero_grad()
         if isinstance(adversary, PublishedAdversary):
             attacking.zero_grad()
-            fabric.backward(loss := task_loss + shared_adversary(sent, private), model=shared_sender)
+            loss = job.task_weight * task_loss + shared_adversary(sent, private)
+            fabric.backward(loss, model=shared_sender)
             attacking.step()
         else:
             adversary.requires_grad_(False)

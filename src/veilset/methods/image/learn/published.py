@@ -1,8 +1,11 @@
 """The two sides of adversarial training as published: the paper's method, and the methods that it is compared with."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import torch
+from scipy.stats import entropy
+from sklearn.metrics import mutual_info_score
 from torch import nn
 
 from veilset.data.labels.label import Label
@@ -16,6 +19,27 @@ from veilset.methods.image.networks.training import adam
 from veilset.methods.image.networks.unet import UNet
 
 PRUNED = 0.65  # the share of its channels that DISCO withholds
+
+
+def task_weight(targets: Sequence[Label], sensitive: Sequence[Label]) -> float:
+    """The weight w in the encoder's loss w · l_t − l_p, where the paper has 1.
+
+    Against the best readers of a release z, l_t is the entropy H(t | z) and l_p is H(p | z). So sending the target t
+    in place of nothing lowers l_t by H(t), but also lowers l_p by the mutual information I(t; p). Where p determines
+    t, as CIFAR-10's class does `living`, the two cancel, and l_t − l_p gives no reason to send the target at all.
+
+        w = 1 + I(t; p) / H(t)
+
+    makes the target worth H(t) again. Several labels are summed over, as their losses are. The weight is rounded to a
+    tenth, so that labels that are nearly independent get exactly the paper's loss.
+    """
+    shared_information = 0.0
+    for target, attribute in product(targets, sensitive):
+        known = target.known & attribute.known
+        if known.any():
+            shared_information += mutual_info_score(target.codes[known], attribute.codes[known])
+    target_entropy = sum(entropy(target.counts()) for target in targets)
+    return round(1 + float(shared_information / target_entropy), 1) if target_entropy > 0 else 1.0
 
 
 class Pruning(nn.Module):
