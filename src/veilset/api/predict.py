@@ -47,12 +47,12 @@ def predict(run: Run | PathLike, codes: Data, out: PathLike | None = None, *, pr
         maker = (pq.read_metadata(path).metadata or {}).get(RELEASE_KEY.encode(), run.hash.encode())
         if maker != run.hash.encode():
             raise InputError(f"{path} was made by another release. Use that run, or apply this one to the images.")
-    found = find_columns(spec.columns, table.columns)
+    code_columns = find_columns(spec.columns, table.columns)
     ids = [name for name in table.columns if name in (FILE, *map(run.obfuscator.output_name, spec.ids))]
 
     def batches() -> Iterator[pl.DataFrame]:
         for batch in table.batches:
-            values, present = run.obfuscator.codes_in(batch[list(found.values())])
+            values, present = run.obfuscator.codes_in(batch[list(code_columns.values())])
             predicted = with_gaps(server.predict_codes(values), present)
             yield pl.DataFrame([*(batch[name].alias(unused(name, predicted.columns)) for name in ids), *predicted])
 

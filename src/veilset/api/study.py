@@ -74,12 +74,14 @@ def create_study(
     folder, options = Folder(Path(comparison)), ImageOptions(device=device)
     protocol = folder.protocol()
     name = _asked_about(sensitive, protocol.columns.sensitive)
-    saved = [one for one in folder.all_saved() if one.recognised or one.measured.reconstruction]
-    saved.sort(key=lambda one: list(TITLES).index(one.method.kind))
+    saved = [result for result in folder.all_saved() if result.recognised or result.measured.reconstruction]
+    saved.sort(key=lambda result: list(TITLES).index(result.method.kind))
     if len(saved) < 2 or not saved[0].recognised:
         raise InputError(f"{comparison} needs raw images and one more method. Run `veilset compare` with --method all.")
-    titles = [one.measured.title for one in saved]
-    titles = [title if titles.count(title) == 1 else str(one.method) for title, one in zip(titles, saved, strict=True)]
+    titles = [result.measured.title for result in saved]
+    titles = [
+        title if titles.count(title) == 1 else str(result.method) for title, result in zip(titles, saved, strict=True)
+    ]
     check_folder_is_free(Path(out), overwrite=overwrite, marker=KEY)
 
     rng = np.random.default_rng(seed)
@@ -94,10 +96,14 @@ def create_study(
         if len(rows) * len(saved) > limits.STUDY_IMAGES:
             raise InputError(f"The page would show more than {limits.STUDY_IMAGES:,} images. Lower --per-class.")
         runner = MethodRunner(prepared, protocol, folder, progress, options.device)
-        images = np.concatenate([runner.rebuilt(one, rows) for one in progress.track(saved, "Rebuilding the sample")])
+        images = np.concatenate(
+            [runner.rebuilt(result, rows) for result in progress.track(saved, "Rebuilding the sample")]
+        )
 
-    order, each = rng.permutation(len(images)), len(rows) // len(sample)
-    items = [Item(method=i // len(rows), image=i % len(rows), truth=i % len(rows) // each) for i in order]
+    order = rng.permutation(len(images))  # `images` runs by method, and within a method by class
+    class_size = len(rows) // len(sample)
+    places = (divmod(position, len(rows)) for position in order)
+    items = [Item(method=method, image=image, truth=image // class_size) for method, image in places]
     identity = run_folder.digest(images[order].tobytes())[:16]
     key = Key(study=identity, sensitive=name, classes=list(sample), methods=titles, items=items)
     with whole_folder(Path(out), overwrite=overwrite, marker=KEY) as written:

@@ -58,12 +58,13 @@ class Folder:
             raise InputError(f"{self.path} was written by a newer veilset. Upgrade veilset.")
         return protocol
 
-    def check(self, protocol: Protocol, *, overwrite: bool, apart: set[str] | None = None) -> None:
-        """Refuse a folder that holds something else. The fields `apart` are not known yet."""
+    def check(self, protocol: Protocol, *, overwrite: bool, unknown: set[str] | None = None) -> None:
+        """Refuse a folder that holds something else. The fields in `unknown` are not compared."""
         check_folder_is_free(self.path, overwrite=True, marker=PROTOCOL)
         if overwrite or not (self.path / PROTOCOL).exists():
             return
-        earlier, now = (one.model_dump(exclude=apart) for one in (self.protocol(), protocol))
+        earlier = self.protocol().model_dump(exclude=unknown)
+        now = protocol.model_dump(exclude=unknown)
         if differing := [key.replace("_", " ") for key in now if now[key] != earlier[key]]:
             raise InputError(
                 f"{self.path} holds a comparison that differs in: {', '.join(differing)}. Repeat its command to "
@@ -73,8 +74,8 @@ class Folder:
     def begin(self, protocol: Protocol, *, overwrite: bool) -> None:
         self.check(protocol, overwrite=overwrite)
         if overwrite or not (self.path / PROTOCOL).exists():
-            own = METHODS, RECORD, UTILITY, RECONSTRUCTION, ABLATIONS, run_folder.REPORT
-            with whole_folder(self.path, overwrite=True, marker=PROTOCOL, own=own) as folder:
+            written_later = METHODS, RECORD, UTILITY, RECONSTRUCTION, ABLATIONS, run_folder.REPORT
+            with whole_folder(self.path, overwrite=True, marker=PROTOCOL, own=written_later) as folder:
                 (folder / PROTOCOL).write_text(protocol.model_dump_json(indent=1), encoding="utf-8")
 
     def file(self, method: Variant, ending: str) -> Path:

@@ -32,26 +32,27 @@ def attack_release(
     attackers of tables read its principal components.
     """
     split, sensitive = data.split, data.sensitive
-    found = {RESNET: networks.by_resnet(shown, sensitive, training)}
+    by_networks = {RESNET: networks.by_resnet(shown, sensitive, training)}
     if codes is None:
         guesses = networks.by_standardising(shown, sensitive, network, training)
-        found["convolutional network on standardised values"] = guesses
+        by_networks["convolutional network on standardised values"] = guesses
         codes = networks.principal_components(shown, split)
     names = [f"code {i}" for i in range(codes.shape[1])]
     views = Views(
         pl.DataFrame(codes, names, orient="row").hstack(
-            [data.frame[one].alias(f"kept {one}") for one in data.roles.keep]
+            [data.frame[name].alias(f"kept {name}") for name in data.roles.keep]
         )
     )
 
     leaks, recognised = {}, {}
     for i, label in training.trainer.progress.track(list(enumerate(sensitive)), "Attacking the numbers"):
-        every = {name: one[i] for name, one in found.items()} | attack.guess(views, label, split, training.trainer.seed)
+        by_attacker = {name: by_label[i] for name, by_label in by_networks.items()}
+        by_attacker |= attack.guess(views, label, split, training.trainer.seed)
         leaks[label.name] = Leak(
-            best=_attacked(every, label, split),
-            resnet=_attacked({RESNET: every[RESNET]}, label, split),
-            own=_attacked({name: one for name, one in every.items() if name != RESNET}, label, split),
+            best=_attacked(by_attacker, label, split),
+            resnet=_attacked({RESNET: by_attacker[RESNET]}, label, split),
+            own=_attacked({name: guess for name, guess in by_attacker.items() if name != RESNET}, label, split),
         )
-        best = max(every.values(), key=lambda one: attack.accuracy(one.validation, label, split.validation))
+        best = max(by_attacker.values(), key=lambda guess: attack.accuracy(guess.validation, label, split.validation))
         recognised[label.name] = split.audit[best.audit.argmax(axis=1) == label.codes[split.audit]]
     return leaks, recognised

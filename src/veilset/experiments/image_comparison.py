@@ -31,19 +31,21 @@ def compare(source: ImageSource, request: Request, listener: Progress) -> Compar
     """The default method runs at each limit."""
     settings, experiments, out, overwrite = request.settings, request.experiments, request.out, request.overwrite
     options = settings[0].images
-    progress, first, published = Notices(listener), settings[0], replace(settings[0], method="paper")
+    progress = Notices(listener)
+    first = settings[0]
+    published = replace(first, method="paper")
     fabric_for(options.device, options.processes)
     encoder = planning.encoder_of(first, options)
     size = options.size or planning.size_of(first, "unet", usual_side(source.images))
-    papers = len(planning.waves_of(published, options, size, progress) or ())
+    papers_coefficients = len(planning.waves_of(published, options, size, progress) or ())
     methods = methods_of(
         experiments.kinds,
         variance=noise_variance(size) if experiments.noise_variance is None else experiments.noise_variance,
-        papers=papers,
-        limits=[one.max_attack_auc for one in settings],
+        papers=papers_coefficients,
+        limits=[at_limit.max_attack_auc for at_limit in settings],
         bits=options.bits,
     )
-    sweeps = {name: sweep(name, size, papers, first.max_attack_auc) for name in experiments.ablations}
+    sweeps = {name: sweep(name, size, papers_coefficients, first.max_attack_auc) for name in experiments.ablations}
     protocol = Protocol(
         columns=request.roles.resolve(source.frame.columns),
         reading=source.reading,
@@ -54,7 +56,7 @@ def compare(source: ImageSource, request: Request, listener: Progress) -> Compar
         seed=first.seed,
     )
     if out is not None:
-        Folder(out).check(protocol, overwrite=overwrite, apart={"data", "training_images"})
+        Folder(out).check(protocol, overwrite=overwrite, unknown={"data", "training_images"})
 
     with files.scratch_beside(out) as scratch:
         data = read_for(source, protocol, scratch, progress)
@@ -64,7 +66,7 @@ def compare(source: ImageSource, request: Request, listener: Progress) -> Compar
         folder = Folder(out or scratch / "comparison")
         folder.begin(protocol, overwrite=overwrite)
         runner = MethodRunner(data, protocol, folder, listener, options.device, options.processes)
-        saved = _run(runner, methods, [method for one in sweeps.values() for method in one.values()])
+        saved = _run(runner, methods, [method for by_value in sweeps.values() for method in by_value.values()])
         pictures = _gallery(runner, [saved[method] for method in methods]) if options.gallery else {}
 
     comparison = Comparison(
@@ -76,8 +78,8 @@ def compare(source: ImageSource, request: Request, listener: Progress) -> Compar
         sensitive={label.name: constant_guess(label, split.audit) for label in data.sensitive},
         methods=[saved[method].measured for method in methods],
         ablations={
-            name: [Swept(value=value, measured=saved[method].measured) for value, method in one.items()]
-            for name, one in sweeps.items()
+            name: [Swept(value=value, measured=saved[method].measured) for value, method in by_value.items()]
+            for name, by_value in sweeps.items()
         },
         notices=progress.texts,
         gallery=pictures,
@@ -96,7 +98,8 @@ def _run(runner: MethodRunner, methods: Sequence[Variant], swept: Sequence[Varia
         is_settled = done and (done.measured.reconstruction or done.measured.stopped)
         return method in methods and method.kind != "raw" and not is_settled
 
-    unmeasured, unbuilt = [one for one in every if not folder.saved(one)], list(filter(lacks_rebuilding, every))
+    unmeasured = [method for method in every if not folder.saved(method)]
+    unbuilt = [method for method in every if lacks_rebuilding(method)]
     left = [method for method in every if method in unmeasured or method in unbuilt]
     if left:
         runner.progress.tell(
@@ -105,8 +108,10 @@ def _run(runner: MethodRunner, methods: Sequence[Variant], swept: Sequence[Varia
         )
     for number, method in enumerate(left, 1):
         runner.progress.tell(f"Method {number} of {len(left)}: {method}.")
-        if not (done := folder.saved(method)):
-            folder.save(done := runner.measure(method))
+        done = folder.saved(method)
+        if done is None:
+            done = runner.measure(method)
+            folder.save(done)
             folder.file(method, "ckpt").unlink(missing_ok=True)
         if lacks_rebuilding(method):
             folder.save(runner.attack_by_rebuilding(done))
@@ -115,7 +120,9 @@ def _run(runner: MethodRunner, methods: Sequence[Variant], swept: Sequence[Varia
 
 def _gallery(runner: MethodRunner, saved: Sequence[Saved]) -> dict[str, bytes]:
     rows = runner.data.split.audit[:SHOWN]
-    rebuilt = {one.measured.title: runner.rebuilt(one, rows) for one in saved if one.measured.reconstruction}
+    rebuilt = {
+        result.measured.title: runner.rebuilt(result, rows) for result in saved if result.measured.reconstruction
+    }
     return {title: gallery([images]) for title, images in {"original": runner.data.pixel_file[rows], **rebuilt}.items()}
 
 

@@ -86,11 +86,11 @@ class MethodRunner:
 
     def plan(self, method: Variant) -> planning.EncoderPlan:
         """That of `fit` with these settings. The paper's baselines differ from its method only in their networks."""
-        size, rows, is_own = self.protocol.image_size, len(self.seen.split.fit), method.kind == "auto"
+        size, rows, is_default = self.protocol.image_size, len(self.seen.split.fit), method.kind == "auto"
         plan = planning.make_plan(
-            Settings(method="auto" if is_own else "paper", seed=self.protocol.seed),
+            Settings(method="auto" if is_default else "paper", seed=self.protocol.seed),
             ImageOptions(bits=method.bits),
-            self.protocol.encoder if is_own else backbones.UNET,
+            self.protocol.encoder if is_default else backbones.UNET,
             size,
             spectrum.lowest(size, size, method.coefficients) if method.coefficients else None,
             self.seen.targets,
@@ -120,7 +120,8 @@ class MethodRunner:
     def _release(self, client: nn.Module, bits: int) -> Sent:
         size, count = self.protocol.image_size, len(self.data.positions)
         sent = remembered(lambda rows: self.trainer.predict(client, self.images, rows), count)
-        if (example := sent(np.arange(1))).ndim > 2:
+        example = sent(np.arange(1))
+        if example.ndim > 2:  # an image or feature maps, which need no rendering
             return Sent(sent, sent)
         render = Render(size, size, spectrum.lowest(size, size, example.shape[1]))
         return Sent(sent, lambda rows: render(torch.from_numpy(payload.coefficients(sent(rows).numpy(), bits))))
@@ -142,9 +143,10 @@ class MethodRunner:
         if method.kind != "auto":
             return sender.encoder, payload.FLOAT_BITS, sender.task
         evaluate, trainer = partial(trial.evaluate, seed=self.protocol.seed), replace(self.trainer, progress=progress)
-        body, found = payloads(self.seen, job.plan, sender, evaluate, trainer)
-        path, limit = path_of(job.plan, sender, body, found, trainer), self.limit(method)
-        chosen = found[[one.release for one in path.candidates].index(likely(path, limit, progress).release)]
+        body, offered = payloads(self.seen, job.plan, sender, evaluate, trainer)
+        path, limit = path_of(job.plan, sender, body, offered, trainer), self.limit(method)
+        releases = [candidate.release for candidate in path.candidates]
+        chosen = offered[releases.index(likely(path, limit, progress).release)]
         if limit.excess(chosen.trial) > 0:
             progress.notice("No useful payload stayed under the limit by the room that an audit's interval takes.")
         assert isinstance(sender.encoder, Encoder)
@@ -157,21 +159,21 @@ class MethodRunner:
         data, split = self.data, self.data.split
         training = networks.Training(split, self.trainer, self.protocol.training_images)
         with seeded(self.protocol.seed):
-            try:
-                client, bits, task = (
-                    self._learn(method, notices)
-                    if method.is_learned
-                    else (self.client(method), 8 if method.kind == "raw" else payload.FLOAT_BITS, None)
-                )
-            except TrainingStopped as error:
-                return Saved(method=method, measured=Measured(name=method.name, title=method.title, stopped=str(error)))
             if method.is_learned:
+                try:
+                    client, bits, task = self._learn(method, notices)
+                except TrainingStopped as error:
+                    stopped = Measured(name=method.name, title=method.title, stopped=str(error))
+                    return Saved(method=method, measured=stopped)
                 self.folder.save_weights(method, "client", client)
+            else:
+                client, task = self.client(method), None
+                bits = 8 if method.kind == "raw" else payload.FLOAT_BITS
 
             release = self._release(client, bits)
             if task is None:
                 guesses = networks.by_resnet(release.shown, data.targets, training, "Training the task's model")
-                probabilities = [one.audit for one in guesses]
+                probabilities = [guess.audit for guess in guesses]
             else:
                 outputs = self.trainer.predict(task, release.sent, split.audit)
                 probabilities = [part.numpy() for part in Heads(data.targets, numbers=False).split(outputs)]
@@ -184,14 +186,14 @@ class MethodRunner:
             numbers=release.sent(np.arange(1)).numel(),
             bits=bits,
             accuracy={
-                label.name: accuracy(one, label, split.audit)
-                for label, one in zip(data.targets, probabilities, strict=True)
+                label.name: accuracy(predicted, label, split.audit)
+                for label, predicted in zip(data.targets, probabilities, strict=True)
             },
             leakage=leakage,
             seconds=time.monotonic() - start,
             notices=notices.texts,
         )
-        rows = {name: found.tolist() for name, found in recognised.items()} if method.kind == "raw" else {}
+        rows = {name: right.tolist() for name, right in recognised.items()} if method.kind == "raw" else {}
         return Saved(method=method, measured=measured, recognised=rows, is_plain=False)
 
     def attack_by_rebuilding(self, saved: Saved) -> Saved:

@@ -1,5 +1,6 @@
 """A study with people: its sample, its answer key, and its scores."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -15,7 +16,7 @@ from veilset.data.names import listed
 from veilset.errors import InputError, refuse
 from veilset.progress import Progress
 
-USUAL_SAMPLE = 30
+USUAL_SAMPLE = 30  # images, as in the paper's study
 RESAMPLES = 2_000
 
 
@@ -75,7 +76,8 @@ def balanced_sample(
     if len(pools) < 2:
         raise InputError("The raw-image classifier recognises fewer than two classes. Compare with more --epochs.")
     scarcest = min(pools, key=lambda name: len(pools[name]))
-    most, wanted = len(pools[scarcest]), per_class or -(-USUAL_SAMPLE // len(pools))
+    most = len(pools[scarcest])
+    wanted = per_class or math.ceil(USUAL_SAMPLE / len(pools))
     if wanted > most:
         cause = f"The raw-image classifier got only {most} images of '{scarcest}' right"
         if per_class:
@@ -92,12 +94,12 @@ def _share(hits: np.ndarray) -> Share:
     rng = np.random.default_rng(0)
     people, images = (rng.multinomial(n, np.full(n, 1 / n), RESAMPLES) for n in hits.shape)
     low, high = np.quantile(((people @ hits) * images).sum(axis=1) / hits.size, [0.025, 0.975])
-    least = binomtest(int(hits.sum()), hits.size).proportion_ci(method="wilson")
-    return Share(share=hits.mean(), interval=(min(low, least.low), max(high, least.high)))
+    wilson = binomtest(int(hits.sum()), hits.size).proportion_ci(method="wilson")
+    return Share(share=hits.mean(), interval=(min(low, wilson.low), max(high, wilson.high)))
 
 
 def score(key: Key, answers: Sequence[Answers]) -> Scores:
-    given = np.array([[-1 if answer is None else answer for answer in one.answers] for one in answers])
+    given = np.array([[-1 if answer is None else answer for answer in sheet.answers] for sheet in answers])
     truth, method = np.array([(item.truth, item.method) for item in key.items]).T
     correct, unsure = given == truth, given < 0
     methods = [
@@ -123,21 +125,23 @@ def read_answers(files: Sequence[Path], key: Key, progress: Progress) -> list[An
     for file in files:
         try:
             with file.open("rb") as stream:
-                one = Answers.model_validate_json(stream.read(limits.JSON_BYTES).decode("utf-8-sig", "replace"))
+                sheet = Answers.model_validate_json(stream.read(limits.JSON_BYTES).decode("utf-8-sig", "replace"))
         except ValidationError:
             problems.append(f"{file} is not an answer file as the page saves it. Leave it out.")
             continue
-        if one.study != key.study:
+        if sheet.study != key.study:
             problems.append(f"{file} answers another study. Leave it out.")
-        elif len(one.answers) != len(key.items) or not set(one.answers) <= {None, *range(len(key.classes))}:
+        elif len(sheet.answers) != len(key.items) or not set(sheet.answers) <= {None, *range(len(key.classes))}:
             problems.append(f"{file} was changed after the page saved it. Have it saved again, or leave it out.")
         else:
-            valid.append((one.saved.timestamp() if one.saved else file.stat().st_mtime, file, one))
+            valid.append((sheet.saved.timestamp() if sheet.saved else file.stat().st_mtime, file, sheet))
     refuse(problems)
-    last = {one.participant: (file, one) for _, file, one in sorted(valid, key=lambda entry: entry[0])}
-    for _, file, one in valid:
-        later, counted = last[one.participant]
-        if one is not counted:
-            fate = "a copy of it, and counts once" if one.answers == counted.answers else "earlier, and does not count"
+    last = {sheet.participant: (file, sheet) for _, file, sheet in sorted(valid, key=lambda entry: entry[0])}
+    for _, file, sheet in valid:
+        later, counted = last[sheet.participant]
+        if sheet is not counted:
+            fate = (
+                "a copy of it, and counts once" if sheet.answers == counted.answers else "earlier, and does not count"
+            )
             progress.notice(f"{later} counts. {file} of the same participant is {fate}.")
-    return [one for _, (_, one) in sorted(last.items())]
+    return [sheet for _, (_, sheet) in sorted(last.items())]

@@ -48,9 +48,12 @@ def seconds_for(runner: MethodRunner, measured: Sequence[Variant], rebuilt: Sequ
     images = protocol.training_images + FORWARD * rows / 2
     tables = TABLE_SECONDS * rows * sum(len(label.groups) for label in data.sensitive)
     rebuilding = 1.5 * REBUILDING_SHARE * protocol.training_images * speeds[1]
-    return float(sum(images * speeds @ TRAININGS[one.kind] + tables for one in measured) + len(rebuilt) * rebuilding)
+    measuring = sum(images * speeds @ TRAININGS[method.kind] + tables for method in measured)
+    return float(measuring + len(rebuilt) * rebuilding)
 
 
 def in_words(seconds: float) -> str:
     minutes = max(round(seconds / 60), 1)
-    return f"{minutes} minute{'s' * (minutes > 1)}" if minutes < 120 else f"{minutes / 60:.1f} hours"
+    if minutes == 1:
+        return "1 minute"
+    return f"{minutes} minutes" if minutes < 120 else f"{minutes / 60:.1f} hours"

@@ -26,14 +26,12 @@ def results(scores: Record) -> str:
 
 
 def rows(scores: Record) -> list[dict[str, Any]]:
-    return [
-        {"method": one["method"], "answers": one["answers"]}
-        | {
-            outcome + ending: value
-            for outcome in OUTCOMES
-            for ending, value in zip(
-                ("", "_low", "_high"), (one[outcome]["share"], *one[outcome]["interval"]), strict=True
-            )
-        }
-        for one in scores["methods"]
-    ]
+    """The lines of scores.csv: for each method, each outcome's share and the ends of its interval."""
+    lines = []
+    for method in scores["methods"]:
+        line = {"method": method["method"], "answers": method["answers"]}
+        for outcome in OUTCOMES:
+            line[outcome] = method[outcome]["share"]
+            line[f"{outcome}_low"], line[f"{outcome}_high"] = method[outcome]["interval"]
+        lines.append(line)
+    return lines

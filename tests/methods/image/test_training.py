@@ -105,9 +105,9 @@ def test_the_adversary_follows_one_exposed_group_that_the_mean_hides(data, tmp_p
     guesses = torch.randn(models.MEMORY, 1, groups, generator=torch.Generator().manual_seed(0))
     guesses[label.codes == 0, 0, 0] += shift
     adversary.guesses, adversary.truth = guesses, adversary.heads.truth
-    assert bool(adversary.excess() > 0) == is_over
+    assert bool(adversary.violation() > 0) == is_over
     adversary.limit = 1
-    assert adversary.excess() < 0
+    assert adversary.violation() < 0
 
 
 def test_a_longer_training_of_the_papers_method_continues_a_shorter_one(data, tmp_path, heard):

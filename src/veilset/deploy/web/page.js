@@ -63,20 +63,20 @@ function saveBytes() {
 
 async function pick() {
   const [file] = picker.files;
-  const own = (picked = { file });
+  const thisPick = (picked = { file });
   clear();
   try {
     if (file) tell("Loading the encoder…");
-    own.obfuscator = await (loading ??= load());
-    if (!own.obfuscator.spec.predicts) offerSaving();
-    if (!file || own !== picked) return;
+    thisPick.obfuscator = await (loading ??= load());
+    if (!thisPick.obfuscator.spec.predicts) offerSaving();
+    if (!file || thisPick !== picked) return;
     tell("Encoding on this device…");
-    own.encoded = await own.obfuscator.encode(file);
-    if (own === picked) show(file, own.obfuscator, own.encoded);
+    thisPick.encoded = await thisPick.obfuscator.encode(file);
+    if (thisPick === picked) show(file, thisPick.obfuscator, thisPick.encoded);
   } catch (error) {
-    if (own !== picked) return;
+    if (thisPick !== picked) return;
     tell("");
-    if (own.obfuscator) {
+    if (thisPick.obfuscator) {
       problem.textContent = "This file cannot be read as an image. Pick a JPEG, PNG or WebP photo.";
     } else {
       problem.textContent = `The encoder could not be loaded. Check your connection and that the server runs. (${error.message})`;
@@ -97,26 +97,26 @@ function refusal({ status, message }, given) {
 }
 
 async function submit() {
-  const [own, given, hex] = [picked, token.value.trim(), bytes.textContent];
+  const [thisPick, given, hex] = [picked, token.value.trim(), bytes.textContent];
   const pause = new Promise((resolve) => setTimeout(resolve, DOUBLE_CLICK_MS));
   send.disabled = true;
   answer.replaceChildren();
   tell("Sending…");
   if (!history.state?.[hex]) remember(hex, "You tried to send these bytes before. The photo stayed here.");
   try {
-    const predictions = await own.obfuscator.predict(own.encoded.payload, { token: given });
+    const predictions = await thisPick.obfuscator.predict(thisPick.encoded.payload, { token: given });
     remember(hex, "These bytes were sent before. The photo stayed here.");
-    if (own !== picked) return;
+    if (thisPick !== picked) return;
     answer.replaceChildren(...Object.entries(predictions).map(inWords).map(line));
     tell("The bytes above were sent. The photo stayed here.");
   } catch (error) {
-    if (own !== picked) return;
+    if (thisPick !== picked) return;
     tell(refusal(error, given), "error");
     if (error.status === 401) Object.assign(token, { hidden: false }).focus();
     status.scrollIntoView({ block: "nearest" }); // on a small phone it lies below the button, off the screen
   }
   await pause;
-  if (own === picked) send.disabled = false;
+  if (thisPick === picked) send.disabled = false;
 }
 
 if (location.protocol !== "file:") { // from disk, a browser either does not run this or cannot fetch the encoder

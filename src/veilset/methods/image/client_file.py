@@ -58,7 +58,8 @@ def vectors(obfuscator: Obfuscator) -> str:
         image = Image.fromarray(rng.integers(256, size=(6, 6, channels), dtype=np.uint8)).resize((width, height))
         if channels == 4:  # clear or opaque, since decoders round what lies between in their own ways
             image.putalpha(image.getchannel("A").point(lambda alpha: 255 * (alpha > 127)))
-        image.save(buffer := io.BytesIO(), "PNG")
+        buffer = io.BytesIO()
+        image.save(buffer, "PNG")
         square = pixels.square(pixels.decode(buffer.getvalue()), size)
         cases.append(
             {

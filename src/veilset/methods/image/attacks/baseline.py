@@ -29,7 +29,8 @@ def measure(data: Dataset, settings: Settings, progress: Progress) -> Baseline:
     """By one classifier with a head for every label."""
     split, inputs = data.split, images_of(data.pixel_file)
     network = backbones.classifier_like(settings.images.encoder or backbones.DEFAULT)
-    heads = Heads([*data.targets, *(Label(one.name, one.groups, one.codes) for one in data.sensitive)], numbers=True)
+    sensitive_as_classes = [Label(label.name, label.groups, label.codes) for label in data.sensitive]
+    heads = Heads([*data.targets, *sensitive_as_classes], numbers=True)
     with seeded(settings.seed):
         body = backbones.for_photos(network, data.pixel_file.size)
         model = nn.Sequential(body, nn.Linear(body.features, heads.outputs))
@@ -37,14 +38,14 @@ def measure(data: Dataset, settings: Settings, progress: Progress) -> Baseline:
             model, heads, inputs, body.rate, "Attacking the raw images", lambda rows: augment(inputs(rows))
         )
     utilities = {}
-    for label, one in zip(data.targets, guesses, strict=False):
+    for label, guess in zip(data.targets, guesses, strict=False):
         if label.values is None:
-            utilities[label.name] = of_outcome(attack.score({network: one}, label, split))
+            utilities[label.name] = of_outcome(attack.score({network: guess}, label, split))
         else:
             known = label.known[split.audit]
-            score, interval = r_squared(label.standardised()[split.audit][known, 0], one.audit[known, 0])
+            score, interval = r_squared(label.standardised()[split.audit][known, 0], guess.audit[known, 0])
             utilities[label.name] = Utility(metric="R²", score=score, interval=interval)
     pairs = zip(data.sensitive, guesses[len(data.targets) :], strict=True)
-    outcomes = {label.name: attack.score({network: one}, label, split) for label, one in pairs}
+    outcomes = {label.name: attack.score({network: guess}, label, split) for label, guess in pairs}
     photo = [alternatives.point("send the photo", [*utilities.values()], [*outcomes.values()])] if utilities else []
-    return Baseline({name: one.estimate for name, one in outcomes.items()}, utilities, alternatives=photo)
+    return Baseline({name: outcome.estimate for name, outcome in outcomes.items()}, utilities, alternatives=photo)

@@ -52,13 +52,13 @@ class Rebuilder(nn.Module):
         """`channels` are those of the attacker's input: codes, colours or feature maps."""
         super().__init__()
         size = mean.shape[1]
-        self.change = (
-            _Decoder(channels, size)
-            if attacker == DECODER
-            else UNet()
-            if channels == 3
-            else _OnFeatureMaps(channels, size)
-        )
+        self.change: _Decoder | UNet
+        if attacker == DECODER:
+            self.change = _Decoder(channels, size)
+        elif channels == 3:
+            self.change = UNet()
+        else:
+            self.change = _OnFeatureMaps(channels, size)
         self.register_buffer("mean", mean)
         for weights in self.change.out.parameters():
             nn.init.zeros_(weights)
@@ -78,6 +78,7 @@ class Rebuilt:
 def reconstruct(
     originals: Inputs, rendered: Inputs, codes: Inputs | None, split: Split, trainer: Trainer, images: int
 ) -> Rebuilt:
+    """Trains each attacker on squared error, and scores the one that errs least on the validation rows."""
     sample = split.fit[:10_000]
     mean = sum(originals(part).sum(dim=0) for part in np.array_split(sample, len(sample) // 64 + 1)) / len(sample)
     assert isinstance(mean, torch.Tensor)
@@ -87,9 +88,9 @@ def reconstruct(
     def loss(guess: torch.Tensor, rows: np.ndarray) -> torch.Tensor:
         return nn.functional.mse_loss(guess, originals(rows).to(guess.device))
 
-    attackers = {"a U-Net on the rendered release": (rendered, images)} | (
-        {DECODER: (codes, 4 * images)} if codes else {}
-    )
+    attackers = {"a U-Net on the rendered release": (rendered, images)}
+    if codes:
+        attackers[DECODER] = (codes, 4 * images)
     models, errors = {}, {}
     for name, (inputs, shown) in attackers.items():
         model = models[name] = Rebuilder(name, inputs(sample[:1]).shape[1], mean)

@@ -36,7 +36,7 @@ def _psnr(guess: torch.Tensor, original: torch.Tensor) -> torch.Tensor:
 
 def _metrics(side: int) -> dict[str, Metric | str]:
     """Each metric, or why it is unavailable."""
-    found: dict[str, Metric | str] = {
+    by_name: dict[str, Metric | str] = {
         "MSE": torch.nn.functional.mse_loss,
         "L1": torch.nn.functional.l1_loss,
         "PSNR": _psnr,
@@ -45,13 +45,13 @@ def _metrics(side: int) -> dict[str, Metric | str]:
         "LPIPS": f"it needs images of {LPIPS_SIDE} px, and these have {side}",
     }
     if side >= MS_SSIM_SIDE:
-        found["MS-SSIM"] = lambda a, b: metrics.multiscale_structural_similarity_index_measure(a, b, data_range=1.0)
+        by_name["MS-SSIM"] = lambda a, b: metrics.multiscale_structural_similarity_index_measure(a, b, data_range=1.0)
     if side >= LPIPS_SIDE:
         try:
-            found["LPIPS"] = load_lpips()
+            by_name["LPIPS"] = load_lpips()
         except Exception as error:  # one metric is not worth a whole fit
-            found["LPIPS"] = f"the weights of its network could not be loaded ({type(error).__name__})"
-    return found
+            by_name["LPIPS"] = f"the weights of its network could not be loaded ({type(error).__name__})"
+    return by_name
 
 
 @torch.no_grad()

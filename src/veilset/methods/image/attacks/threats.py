@@ -32,9 +32,12 @@ def measure(
     most_side: int = limits.IMAGE_SIDE,
 ) -> Extras:
     spec, split, training = release.spec, data.split, training_for(data, settings, progress)
-    (codes, _), side = release.codes_in(released[spec.columns]), min(spec.size, most_side)
-    render, values = Render(side, side, spec.waves), torch.tensor(codes, dtype=torch.float32)
-    coefficients, whole = torch.from_numpy(payload.coefficients(codes, spec.bits)), images_of(data.pixel_file)
+    codes, _ = release.codes_in(released[spec.columns])
+    values = torch.tensor(codes, dtype=torch.float32)
+    coefficients = torch.from_numpy(payload.coefficients(codes, spec.bits))
+    side = min(spec.size, most_side)
+    render = Render(side, side, spec.waves)
+    whole = images_of(data.pixel_file)
 
     def rendered(rows: np.ndarray) -> torch.Tensor:
         return render(coefficients[rows])
@@ -50,9 +53,9 @@ def measure(
     if data.targets:
         predicted = release.server.predict_codes(codes)[list(data.roles.target)]
         others.append(alternatives.measure("send only the predicted label", predicted, data, settings))
-    pictures = [as_squares(one) for one in (originals(rows), rendered(rows), rebuilt.images[:SHOWN])]
+    pictures = [as_squares(stage) for stage in (originals(rows), rendered(rows), rebuilt.images[:SHOWN])]
     return Extras(
-        {label.name: {networks.RESNET: one} for label, one in zip(data.sensitive, guesses, strict=False)},
+        {label.name: {networks.RESNET: guess} for label, guess in zip(data.sensitive, guesses, strict=False)},
         others,
         {"reconstruction": rebuilt.record},
         gallery(pictures) if settings.images.gallery else None,

@@ -19,13 +19,13 @@ MOST_SIDE = 64  # at which images are rebuilt. A backbone reads them enlarged, a
 def baseline(data: Dataset, settings: Settings, progress: Progress) -> Baseline:
     """The raw data is the backbone's whole embedding."""
     raw = measure.baseline(data, settings, progress)
-    renamed = [one.model_copy(update={"name": "send the whole embedding"}) for one in raw.alternatives]
+    renamed = [point.model_copy(update={"name": "send the whole embedding"}) for point in raw.alternatives]
     return replace(raw, alternatives=renamed)
 
 
 def extras(
     release: ImageVectors, released: pl.DataFrame, data: Dataset, settings: Settings, progress: Progress
 ) -> Extras:
-    found = threats.measure(release, released, data, settings, progress, MOST_SIDE)
-    kept = measure.extras(release, released, data, settings, progress)
-    return replace(found, records={**found.records, **kept.records})
+    of_images = threats.measure(release, released, data, settings, progress, MOST_SIDE)
+    of_vectors = measure.extras(release, released, data, settings, progress)
+    return replace(of_images, records={**of_images.records, **of_vectors.records})

@@ -62,6 +62,11 @@ class Job:
                 return PublishedSender(self.plan, self.targets), PublishedAdversary(self.plan, self.sensitive)
             return Sender(self.plan, self.targets), Adversary(self.plan, self.sensitive)
 
+    def save(self, state: dict[str, Any], step: int) -> None:
+        content = io.BytesIO()  # torch's own writer would turn a full disk into an obscure RuntimeError
+        torch.save({**state, "step": step, "fingerprint": self.fingerprint()}, content)
+        write_whole(self.checkpoint, content.getbuffer())
+
     def saved(self) -> dict[str, Any] | None:
         """The checkpoint, if it is whole and was made from the same images and settings."""
         try:
@@ -79,6 +84,7 @@ def job_of(data: Dataset, plan: EncoderPlan, checkpoint: Path) -> Job:
 
 
 def train(job: Job, fabric: Fabric, progress: Progress) -> PublishedSender | Sender:
+    """Trains from the checkpoint, if there is one, to the plan's last step."""
     if (state := job.saved()) is not None:
         progress.notice(
             "Training resumed from its checkpoint.", private=f"at step {state['step']:,} of {job.plan.steps:,}"
@@ -105,37 +111,44 @@ def _loop(fabric: Fabric, job: Job, progress: Progress) -> str | None:
     sender, adversary = job.networks()
     for network in (sender, adversary):
         network.to(fabric.device).to(memory_format=torch.channels_last)
-    sending, attacking = sender.optimiser(), adam(adversary.parameters(), adversary.rate)
-    rates = [group["lr"] for group in sending.param_groups]
-    parts: dict[str, Any] = {"sender": sender, "adversary": adversary, "sending": sending, "attacking": attacking}
-    start, same, saved_at = 0, 0, time.monotonic()
+    sender_optimiser = sender.optimiser()
+    adversary_optimiser = adam(adversary.parameters(), adversary.rate)
+    rates = [group["lr"] for group in sender_optimiser.param_groups]
+    checkpointed: dict[str, Any] = {
+        "sender": sender,
+        "adversary": adversary,
+        "sending": sender_optimiser,
+        "attacking": adversary_optimiser,
+    }
+    start, collapsed_steps, saved_at = 0, 0, time.monotonic()
     if (state := job.saved()) is not None:
         start = state["step"]
-        for name, part in parts.items():
+        for name, part in checkpointed.items():
             part.load_state_dict(state[name])
     # Only the wrapped networks share gradients between processes.
     shared_sender, shared_adversary = fabric.setup_module(sender), fabric.setup_module(adversary)
 
     steps = batches(np.arange(len(job.rows)), plan.steps, plan.seed, start, plan.batch)
-    for step, batch in (progress if fabric.is_global_zero else NO_BARS).track(
-        steps, "Training the encoder", plan.steps - start
-    ):
+    bars = progress if fabric.is_global_zero else NO_BARS
+    for step, batch in bars.track(steps, "Training the encoder", plan.steps - start):
         torch.manual_seed(plan.seed * 1_000_003 + step)
         batch = batch[: len(batch) - len(batch) % fabric.world_size][fabric.global_rank :: fabric.world_size]
         images = as_images(torch.from_numpy(job.pixels[job.rows[batch]]).to(fabric.device))
-        wanted, private = sender.heads.truth[batch].to(fabric.device), adversary.heads.truth[batch].to(fabric.device)
+        targets = sender.heads.truth[batch].to(fabric.device)
+        private = adversary.heads.truth[batch].to(fabric.device)
         if plan.method == "auto":
             images = augment(images)
-            for group, rate in zip(sending.param_groups, rates, strict=True):
+            for group, rate in zip(sender_optimiser.param_groups, rates, strict=True):
                 group["lr"] = rate * rise_and_fall(step, plan.steps)
 
-        sent, task_loss = shared_sender(images, wanted)
-        sending.zero_grad()
+        sent, task_loss = shared_sender(images, targets)
+        sender_optimiser.zero_grad()
         if isinstance(adversary, PublishedAdversary):
-            attacking.zero_grad()
+            adversary_optimiser.zero_grad()
+            # The adversary reverses the gradient that it passes back, so the encoder descends w · l_t − l_p.
             loss = job.task_weight * task_loss + shared_adversary(sent, private)
             fabric.backward(loss, model=shared_sender)
-            attacking.step()
+            adversary_optimiser.step()
         else:
             adversary.requires_grad_(False)
             with fabric.autocast():
@@ -143,21 +156,19 @@ def _loop(fabric: Fabric, job: Job, progress: Progress) -> str | None:
             fabric.backward(loss, model=shared_sender)
             adversary.requires_grad_(True)
             for _ in range(adversary.rounds):
-                attacking.zero_grad()
+                adversary_optimiser.zero_grad()
                 fabric.backward(shared_adversary(sent.detach(), private), model=shared_adversary)
-                attacking.step()
-        sending.step()
+                adversary_optimiser.step()
+        sender_optimiser.step()
 
         health = torch.stack([loss.detach(), (sent.detach() - sent.detach()[:1]).abs().max()])
         loss_everywhere, spread = torch.as_tensor(fabric.all_reduce(health)).tolist()
         if not np.isfinite(loss_everywhere):
             return f"Training stopped at step {step + 1}, as the loss is not a number. Try another --seed or --encoder."
-        if (same := same + 1 if spread < 1e-6 else 0) == COLLAPSE_STEPS:
+        collapsed_steps = collapsed_steps + 1 if spread < 1e-6 else 0
+        if collapsed_steps == COLLAPSE_STEPS:
             return COLLAPSED
         if fabric.is_global_zero and (time.monotonic() - saved_at >= CHECKPOINT_SECONDS or step + 1 == plan.steps):
-            state = {name: part.state_dict() for name, part in parts.items()}
-            content = io.BytesIO()  # torch's own writer would turn a full disk into an obscure RuntimeError
-            torch.save({**state, "step": step + 1, "fingerprint": job.fingerprint()}, content)
-            write_whole(job.checkpoint, content.getbuffer())
+            job.save({name: part.state_dict() for name, part in checkpointed.items()}, step + 1)
             saved_at = time.monotonic()
     return None

@@ -14,13 +14,14 @@ from veilset.store import run_folder
 def _client(backbone: bytes, head: bytes) -> bytes:
     """It names the embedding's shape, by which the head can be cut out again."""
     first, second = (onnx.load_model_from_string(graph) for graph in (backbone, head))
-    second.ir_version, between = first.ir_version, second.graph.input[0]
+    second.ir_version = first.ir_version
+    embedding = second.graph.input[0]
     model = onnx.compose.merge_models(first, second, [(VECTORS, VECTORS)], prefix2="head/", name="client")
     graph = model.graph
     del graph.value_info[:], graph.output[:]
     graph.node.append(onnx.helper.make_node("Identity", [f"head/{CODES}"], [CODES]))
     graph.output.extend(output for output in second.graph.output if output.name == CODES)
-    graph.value_info.append(between)
+    graph.value_info.append(embedding)
     graph.ClearField("doc_string")
     return model.SerializeToString()
 
@@ -35,7 +36,7 @@ def files(
         mean=backbone.mean,
         std=backbone.std,
         targets=tuple(
-            Target(name=one.name, classes=one.groups if one.values is None else None) for one in data.targets
+            Target(name=label.name, classes=label.groups if label.values is None else None) for label in data.targets
         ),
         ids=data.roles.id,
         keep=data.roles.keep,

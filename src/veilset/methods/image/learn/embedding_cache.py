@@ -31,6 +31,7 @@ class Cache:
         self.path = None if folder == OFF else Path(folder).expanduser() / f"embeddings-{backbone_sha256[:16]}.sqlite"
 
     def _each(self, query: str, rows: Sequence[tuple[bytes, ...]]) -> list[tuple[bytes] | None]:
+        """Runs the query once for each row of parameters, and gives the first result of each."""
         try:
             if self.path is not None:
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -45,11 +46,17 @@ class Cache:
 
     def read(self, digests: Sequence[bytes], into: np.ndarray) -> np.ndarray:
         """Fills the rows that it holds, and marks them."""
-        found, held = np.zeros(len(digests), bool), "SELECT CAST(vector AS BLOB) FROM embeddings WHERE image = ?"
-        for row, cells in enumerate(self._each(held, [(digest,) for digest in digests])):
-            if cells and cells[0] == _sealed(digests[row], vector := cells[0][: into[row].nbytes]):
-                into[row], found[row] = np.frombuffer(vector, "<f4"), True
-        return found
+        is_cached = np.zeros(len(digests), bool)
+        query = "SELECT CAST(vector AS BLOB) FROM embeddings WHERE image = ?"
+        for row, cells in enumerate(self._each(query, [(digest,) for digest in digests])):
+            if cells is None:
+                continue
+            (stored,) = cells
+            vector = stored[: into[row].nbytes] if stored else b""
+            if stored == _sealed(digests[row], vector):
+                into[row] = np.frombuffer(vector, "<f4")
+                is_cached[row] = True
+        return is_cached
 
     def write(self, digests: Sequence[bytes], matrix: np.ndarray) -> None:
         pairs = zip(digests, matrix.astype("<f4"), strict=True)

@@ -47,8 +47,15 @@ class _Reader(nn.Module):
 
     def forward(self, codes: torch.Tensor) -> torch.Tensor:
         middle = centred(codes.float(), self.bits)
-        odds = (1 + middle).log() - (1 - middle).log()
-        return self.linear(odds) + self.correction(odds)
+        log_odds = (1 + middle).log() - (1 - middle).log()
+        return self.linear(log_odds) + self.correction(log_odds)
+
+
+def _mean_and_scale(label: Label) -> tuple[float, float] | None:
+    """What undoes `Label.standardised` for a number, whose variance counts the rows without a value as zeros."""
+    if label.values is None:
+        return None
+    return float(np.nanmean(label.values)), float(np.nanstd(label.values) * label.known.mean() ** 0.5)
 
 
 class ServerNetwork(nn.Module):
@@ -57,12 +64,7 @@ class ServerNetwork(nn.Module):
     def __init__(self, reader: nn.Module, targets: Sequence[Label]) -> None:
         super().__init__()
         self.reader, self.heads = reader, Heads(targets, numbers=True)
-        self.units = [
-            None
-            if label.values is None
-            else (float(np.nanmean(label.values)), float(np.nanstd(label.values) * label.known.mean() ** 0.5))
-            for label in targets
-        ]
+        self.units = [_mean_and_scale(label) for label in targets]
 
     def forward(self, codes: torch.Tensor) -> torch.Tensor:
         parts = zip(self.heads.split(self.reader(codes)), self.units, strict=True)
@@ -79,11 +81,9 @@ def calibrated_server(codes: torch.Tensor, bits: int, targets: Sequence[Label]) 
 
     def loss() -> torch.Tensor:
         optimiser.zero_grad()
-        size = (
-            sum(weight.square().sum() for weight in reader.correction.parameters())
-            + 0.1 * reader.linear.weight.square().sum()
-        )
-        value = heads.loss(reader(codes), heads.truth) + size / len(codes)
+        correction_norm = sum(weight.square().sum() for weight in reader.correction.parameters())
+        ridge_penalty = correction_norm + 0.1 * reader.linear.weight.square().sum()
+        value = heads.loss(reader(codes), heads.truth) + ridge_penalty / len(codes)
         value.backward()
         return value
 

@@ -42,38 +42,42 @@ def settle(settings: Settings, source: ImageSource, progress: Progress) -> Setti
 
 
 def learn(data: Dataset, config: Config, evaluate: Evaluate, progress: Progress) -> Path:
-    (limit,), settings, options, size = config.limits, config.settings, config.settings.images, data.pixel_file.size
+    (limit,) = config.limits
+    settings, options = config.settings, config.settings.images
+    size, rows = data.pixel_file.size, len(data.split.fit)
     assert options.encoder is not None
-    waves, rows = waves_of(settings, options, size, progress), len(data.split.fit)
+    waves = waves_of(settings, options, size, progress)
     plan = make_plan(settings, options, options.encoder, size, waves, data.targets, rows, limit.aims(), limit.auc)
     job = job_of(data, plan, config.scratch / CHECKPOINT)
     sender = train(job, fabric_for(options.device, options.processes), progress)
     trainer = Trainer(fabric_for(options.device), settings.seed, progress)
-    return path_of(plan, sender, *payloads(data, plan, sender, evaluate, trainer), trainer)
+    body, offered = payloads(data, plan, sender, evaluate, trainer)
+    return path_of(plan, sender, body, offered, trainer)
 
 
 def path_of(
-    plan: EncoderPlan, sender: PublishedSender | Sender, body: nn.Module, found: Sequence[Payload], trainer: Trainer
+    plan: EncoderPlan, sender: PublishedSender | Sender, body: nn.Module, offered: Sequence[Payload], trainer: Trainer
 ) -> Path:
+    """The payloads as candidates for the search. Each is exported to ONNX only once it is asked for."""
     assert isinstance(sender.encoder, Encoder)
     backbone = Embedder(body, plan.size, sender.encoder.backbone.mean, sender.encoder.backbone.std)
 
-    def candidate(one: Payload) -> Candidate:
+    def candidate(payload: Payload) -> Candidate:
         @cache
         def release() -> Obfuscator:
             example = torch.zeros(2, backbone.width)
-            head = freeze.exported(one.head, example, (VECTORS, CODES))
-            server = freeze.exported(one.server(), one.head(example).detach(), (CODES, "scores"))
-            fields = {"encoder": plan.encoder, "waves": plan.waves[: one.count], "bits": one.bits}
-            files = assemble.files(ImageSpec, one.sample, backbone, head, server, **fields)
+            head = freeze.exported(payload.head, example, (VECTORS, CODES))
+            server = freeze.exported(payload.server(), payload.head(example).detach(), (CODES, "scores"))
+            fields = {"encoder": plan.encoder, "waves": plan.waves[: payload.count], "bits": payload.bits}
+            files = assemble.files(ImageSpec, payload.sample, backbone, head, server, **fields)
             return Obfuscator(run_folder.Stored("images", files))
 
         # A lookup is the best attack on one byte. A larger payload meets the informed attacker too.
-        return Candidate(release, cache(lambda: one.trial if one.is_one_byte else one.tried(release())))
+        return Candidate(release, cache(lambda: payload.trial if payload.is_one_byte else payload.tried(release())))
 
     def embed(data: Dataset) -> Dataset:
         chunks = backbone.chunks(data.pixel_file, np.arange(len(data.positions)), trainer)
         return with_vectors(data, np.concatenate([features for _, features in chunks]))
 
-    most_trials = None if found[0].is_one_byte else 4
-    return Path([candidate(one) for one in found], most_trials, start=len(found) - 1, embed=embed)
+    most_trials = None if offered[0].is_one_byte else 4
+    return Path([candidate(payload) for payload in offered], most_trials, start=len(offered) - 1, embed=embed)

@@ -29,6 +29,8 @@ WORTH_MORE_BITS = 0.003  # of utility. For less the coarser payload serves, as i
 
 @dataclass(frozen=True)
 class Payload:
+    """A candidate: the first `count` outputs of a last layer, at `bits` each, with its trial on a sample of images."""
+
     layer: nn.Module  # the encoder's last
     count: int
     bits: int
@@ -72,16 +74,24 @@ def _safer(payload: Payload) -> list[Payload]:
     assert isinstance(payload.layer, nn.Linear)
     split, groups = payload.sample.split, membership(payload.sample.sensitive)
 
-    def centred(one: Payload) -> torch.Tensor:
-        codes = one.codes[split.validation].double()
+    def unit_codes(candidate: Payload) -> torch.Tensor:
+        """Its validation codes, centred and of length 1, so that an inner product of two is their correlation."""
+        codes = candidate.codes[split.validation].double()
         return nn.functional.normalize((codes - codes.mean(dim=0)).flatten(), dim=0).view_as(codes)
 
-    layers, first = equalised(payload.layer, payload.features()[split.fit], groups[split.fit]), centred(payload)
+    unmoved = unit_codes(payload)
+
+    def stays_useful(candidate: Payload) -> bool:
+        correlation = float((unit_codes(candidate) * unmoved).sum())
+        return is_useful(correlation, 1)
+
+    layers = equalised(payload.layer, payload.features()[split.fit], groups[split.fit])
     moved = (replace(payload, layer=layer) for layer in layers)
-    steps = [payload, *takewhile(lambda one: is_useful(float((centred(one) * first).sum()), 1), moved)]
-    scaled = nn.functional.normalize(groups[split.validation], dim=0)
-    between_groups = [float((scaled.T @ centred(one)).square().sum()) for one in steps]
-    return steps[np.argmin(between_groups) : 0 : -1]
+    steps = [payload, *takewhile(stays_useful, moved)]
+    unit_groups = nn.functional.normalize(groups[split.validation], dim=0)
+    variance_between_groups = [float((unit_groups.T @ unit_codes(step)).square().sum()) for step in steps]
+    safest = np.argmin(variance_between_groups)
+    return steps[safest:0:-1]  # safest first, and without the unmoved payload
 
 
 def payloads(
@@ -91,7 +101,8 @@ def payloads(
 
     They grow by bits and then by coefficients, so each holds all that the one before tells.
     """
-    (body, last), sample = sender.encoder.parts(), data.sample(ATTACKED_ROWS)  # type: ignore[operator]
+    body, last = sender.encoder.parts()  # type: ignore[operator]
+    sample = data.sample(ATTACKED_ROWS)
 
     @cache
     def features() -> torch.Tensor:
@@ -104,12 +115,14 @@ def payloads(
         return body, [replace(smallest, trained_server=server)]
     growing = [replace(smallest, bits=bits) for bits in plan.bits]
     growing += [replace(growing[-1], count=count) for count in plan.counts[1:]]
-    found: list[Payload] = []
-    for one in trainer.progress.track(growing, "Trying payloads"):
-        least = found[-1].trial.utility + WORTH_MORE_BITS if found else -np.inf
-        if (one.codes != one.codes[0]).any() and one.trial.utility > least:
-            found.append(one)
-    if not found:
+    improving: list[Payload] = []
+    for payload in trainer.progress.track(growing, "Trying payloads"):
+        utility_to_beat = improving[-1].trial.utility + WORTH_MORE_BITS if improving else -np.inf
+        codes_vary = (payload.codes != payload.codes[0]).any()
+        if codes_vary and payload.trial.utility > utility_to_beat:
+            improving.append(payload)
+    if not improving:
         raise TrainingStopped(COLLAPSED)
-    found = [one for one in found if is_useful(one.trial.gain, found[-1].trial.gain)] or found
-    return body, [*_safer(found[0]), *found]
+    best_gain = improving[-1].trial.gain
+    useful = [payload for payload in improving if is_useful(payload.trial.gain, best_gain)] or improving
+    return body, [*_safer(useful[0]), *useful]

@@ -83,6 +83,15 @@ def waves_of(
     return waves
 
 
+def _bits_to_try(settings: Settings, options: ImageOptions, coefficients: int) -> tuple[int, ...]:
+    if settings.method == "paper":
+        return (payload.FLOAT_BITS,)
+    if options.bits:
+        return (options.bits,)
+    fitting = [bits for bits in range(1, MOST_BITS + 1) if payload.size(coefficients, bits) <= MOST_PAYLOAD_BYTES]
+    return tuple(fitting) or (1,)
+
+
 def make_plan(
     settings: Settings,
     options: ImageOptions,
@@ -96,15 +105,13 @@ def make_plan(
 ) -> EncoderPlan:
     counts: tuple[int, ...]
     if waves is None:
-        least = min(sum(map(scores_for, targets)), MOST_PAYLOAD_BYTES * 8)
-        counts = (least, *[ring for ring in RINGS if ring > least][:2])
+        for_predictions = min(sum(map(scores_for, targets)), MOST_PAYLOAD_BYTES * 8)
+        wider_rings = [ring for ring in RINGS if ring > for_predictions]
+        counts = (for_predictions, *wider_rings[:2])
         waves = spectrum.lowest(size, size, counts[-1])
     else:
         counts = (len(waves),)
-    small_enough = tuple(
-        bits for bits in range(1, MOST_BITS + 1) if payload.size(counts[-1], bits) <= MOST_PAYLOAD_BYTES
-    ) or (1,)
-    bits = (payload.FLOAT_BITS,) if settings.method == "paper" else (options.bits,) if options.bits else small_enough
+    bits = _bits_to_try(settings, options, counts[-1])
     steps = max(images_to_train_on(settings.effort, rows, options.epochs, encoder) // min(BATCH, rows), 1)
     return EncoderPlan(
         settings.method, encoder, size, waves, counts, bits, steps, settings.seed, tuple(aims), limit=limit

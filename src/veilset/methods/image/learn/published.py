@@ -109,4 +109,5 @@ class PublishedAdversary(nn.Module):
 
     def forward(self, sent: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
         """l_p. Its gradient reaches the sender reversed, so one pass serves this side's l_p and that side's −l_p."""
-        return self.heads.loss(self.network(sent.detach() - (sent - sent.detach())), truth)
+        gradient_reversed = sent.detach() - (sent - sent.detach())  # the values of `sent`, with a derivative of −1
+        return self.heads.loss(self.network(gradient_reversed), truth)

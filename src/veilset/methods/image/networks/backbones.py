@@ -93,10 +93,10 @@ def classifier_like(encoder: str) -> str:
 
 
 def check_name(name: str) -> None:
-    own = [SMALL, UNET, *dinov2.ARCHITECTURES]
-    if name in own or (timm.is_model(name) and ("." not in name or name in timm.list_pretrained())):
+    built_in = [SMALL, UNET, *dinov2.ARCHITECTURES]
+    if name in built_in or (timm.is_model(name) and ("." not in name or name in timm.list_pretrained())):
         return
-    nearest = difflib.get_close_matches(name, [*own, *timm.list_models(), *timm.list_pretrained()], n=1)
+    nearest = difflib.get_close_matches(name, [*built_in, *timm.list_models(), *timm.list_pretrained()], n=1)
     hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Give small, unet, {dinov2.SMALL} or a timm model."
     raise InputError(f"There is no encoder '{name}'. {hint}")
 
@@ -146,7 +146,13 @@ def backbone(name: str, size: int) -> Backbone:
     is_resnet = isinstance(model, timm.models.ResNet)
     if is_resnet and size <= 128:
         model.layer4 = nn.Identity()  # it holds three quarters of the weights, and would see only a few positions
-    return normalised(model, name, size, 3e-3 if is_resnet else 1e-4 if config_of(name).fixed_input_size else 1e-3)
+    if is_resnet:
+        rate = 3e-3
+    elif config_of(name).fixed_input_size:  # as a rule, a transformer
+        rate = 1e-4
+    else:
+        rate = 1e-3
+    return normalised(model, name, size, rate)
 
 
 def _freeze(block: nn.Module) -> None:

@@ -40,10 +40,8 @@ class Convolution(nn.Conv2d):
 
     def _stem(self, images: torch.Tensor) -> torch.Tensor:
         """Three colours fill few of a CPU's lanes in the backward pass. Blocks of 2 × 2 pixels give it twelve."""
-        blocks, weights = (
-            nn.functional.pixel_unshuffle(nn.functional.pad(one, padding), 2)
-            for one, padding in ((images, (4, 2, 4, 2)), (self.weight, (1, 0, 1, 0)))
-        )
+        blocks = nn.functional.pixel_unshuffle(nn.functional.pad(images, (4, 2, 4, 2)), 2)
+        weights = nn.functional.pixel_unshuffle(nn.functional.pad(self.weight, (1, 0, 1, 0)), 2)  # 7 × 7 as 8 × 8
         return nn.functional.conv2d(blocks.contiguous(memory_format=torch.channels_last), weights)
 
 

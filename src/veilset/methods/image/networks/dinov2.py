@@ -33,7 +33,7 @@ def pretrained(name: str, size: int, *, antialias: bool = True) -> nn.Module:
     for key in model.state_dict():
         block, is_joined, part = key.partition("attn.qkv")
         if is_joined:
-            parts = [weights.pop(f"{block}attention.attention.{one}{part}") for one in ("query", "key", "value")]
+            parts = [weights.pop(f"{block}attention.attention.{role}{part}") for role in ("query", "key", "value")]
             weights[key] = torch.cat(parts)
     model.load_state_dict(checkpoint_filter_fn(weights, model, antialias=antialias))  # type: ignore[arg-type]
     return model

@@ -7,7 +7,10 @@ from veilset.methods.image.release import spectrum
 
 
 class LowPass(nn.Module):
-    """From an image to its kept coefficients."""
+    """From images x (rows × 3 × height × width) to their kept coefficients c = B x / n (rows × waves).
+
+    The rows of B are the waves of `spectrum.basis`, and n = 3 · height · width, so that B Bᵀ = n I.
+    """
 
     basis: torch.Tensor
 
@@ -24,7 +27,7 @@ class LowPass(nn.Module):
 
 
 class Render(LowPass):
-    """From coefficients back to the low-pass image."""
+    """From coefficients back to the low-pass image Bᵀ c."""
 
     def forward(self, coefficients: torch.Tensor) -> torch.Tensor:
         with torch.autocast(coefficients.device.type, enabled=False):

@@ -26,15 +26,15 @@ class Heads:
         return outputs.float().split(self.widths, dim=1)
 
     def loss(self, outputs: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
+        """The sum over the labels of the mean loss on the rows that have that label."""
         total = outputs.new_zeros((), dtype=torch.float32)
         for part, column, is_number in zip(self.split(outputs), truth.T, self.is_number, strict=True):
             known, values = ~column.isnan(), column.nan_to_num()
-            each = (
-                (part[:, 0] - values) ** 2 / 2
-                if is_number
-                else nn.functional.cross_entropy(part, values.long(), reduction="none")
-            )
-            total = total + (each * known).sum() / known.sum().clamp(min=1)
+            if is_number:
+                row_losses = (part[:, 0] - values) ** 2 / 2
+            else:
+                row_losses = nn.functional.cross_entropy(part, values.long(), reduction="none")
+            total = total + (row_losses * known).sum() / known.sum().clamp(min=1)
         return total
 
 

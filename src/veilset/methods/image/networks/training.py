@@ -111,7 +111,8 @@ def remembered(inputs: Inputs, count: int) -> Inputs:
     values, known = example.new_empty((count, *example.shape[1:])), np.zeros(count, bool)
 
     def recall(rows: np.ndarray) -> torch.Tensor:
-        if len(new := rows[~known[rows]]):
+        new = rows[~known[rows]]
+        if len(new):
             values[new], known[new] = inputs(new), True
         return values[rows]
 
@@ -140,7 +141,7 @@ def images_to_train_on(effort: Effort, rows: int, epochs: int | None, network: s
 
 
 def rise_and_fall(step: int, steps: int) -> float:
-    """The share of the full learning rate."""
+    """The share of the full learning rate: up in a line over the first tenth of the steps, then down to 0."""
     return min((step + 1) / (0.1 * steps + 1), (steps - step) / (0.9 * steps), 1)
 
 

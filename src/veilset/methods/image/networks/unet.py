@@ -20,7 +20,7 @@ def quadrant_means(side: int) -> nn.Module:
     return nn.AvgPool2d(side - side // 2, stride=side // 2)
 
 
-def _twice(inputs: int, outputs: int) -> nn.Sequential:
+def _two_convolutions(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(convolution(inputs, outputs), convolution(outputs, outputs))
 
 
@@ -29,15 +29,17 @@ class UNet(nn.Module):
 
     def __init__(self, channels: int = 3) -> None:
         super().__init__()
-        self.down = nn.ModuleList(_twice(a, b) for a, b in pairwise((channels, *WIDTHS)))
+        self.down = nn.ModuleList(_two_convolutions(a, b) for a, b in pairwise((channels, *WIDTHS)))
         self.narrow = nn.ModuleList(nn.Conv2d(a, b, 1) for a, b in pairwise(WIDTHS[::-1]))
-        self.up = nn.ModuleList(_twice(2 * width, width) for width in WIDTHS[-2::-1])
+        self.up = nn.ModuleList(_two_convolutions(2 * width, width) for width in WIDTHS[-2::-1])
         self.out = ExactConvolution(WIDTHS[0], 3, 1)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         skips: list[torch.Tensor] = []
         for block in self.down:
-            skips.append(x := block(nn.functional.max_pool2d(x, 2) if skips else x))
+            x = block(nn.functional.max_pool2d(x, 2) if skips else x)
+            skips.append(x)
         for narrow, block, skip in zip(self.narrow, self.up, skips[-2::-1], strict=True):
-            x = block(torch.cat([skip, nn.functional.interpolate(narrow(x), skip.shape[2:])], dim=1))
+            enlarged = nn.functional.interpolate(narrow(x), skip.shape[2:])
+            x = block(torch.cat([skip, enlarged], dim=1))
         return self.out(x)

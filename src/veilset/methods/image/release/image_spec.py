@@ -58,6 +58,9 @@ class ImageSpec(Frozen):
         )
         return np.rint(images.clip(0, 1) * 255).astype(np.uint8).transpose(0, 2, 3, 1)
 
+    def _size_in_words(self) -> str:
+        return "1 byte" if self.payload_bytes == 1 else f"{self.payload_bytes} bytes"
+
     def describe(self) -> Description:
         each = "a 32-bit float" if self.bits == payload.FLOAT_BITS else f"one of {2**self.bits} levels"
         rows = [
@@ -70,8 +73,7 @@ class ImageSpec(Frozen):
         ]
         count = len(self.waves)
         notes = [
-            f"Each photo becomes {self.payload_bytes} byte{'s' * (self.payload_bytes > 1)}: {count} "
-            f"coefficient{'s, each' if count > 1 else ','} {each}.",
+            f"Each photo becomes {self._size_in_words()}: {count} coefficient{'s, each' if count > 1 else ','} {each}.",
             f"The server predicts: {', '.join(target.name for target in self.targets)}.",
             *passed_through(self.keep, self.ids),
         ]
@@ -112,7 +114,7 @@ class VectorSpec(ImageSpec):
             f"{self.encoder}(photo at {self.size} × {self.size} px)"
         )
         notes = [
-            f"Each photo becomes {self.payload_bytes} byte{'s' * (self.payload_bytes > 1)}: a frozen backbone embeds "
+            f"Each photo becomes {self._size_in_words()}: a frozen backbone embeds "
             "it, and a learned map gives each number one of 256 levels.",
             *([f"The server predicts: {', '.join(target.name for target in self.targets)}."] if self.targets else []),
             *passed_through(self.keep, self.ids),

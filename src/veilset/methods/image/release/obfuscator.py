@@ -162,7 +162,8 @@ class Obfuscator:
     def codes_in(self, columns: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """The codes in what `as_columns` gave, as a file may hold it, and which rows are not empty."""
         values = Reader(marks={"."}).read(columns, dict.fromkeys(columns.columns, "number")).to_numpy()
-        return values[present := ~np.isnan(values).all(axis=1)], present
+        present = ~np.isnan(values).all(axis=1)
+        return values[present], present
 
     @cached_property
     def _halves(self) -> list[onnx_model.Model]:
@@ -181,7 +182,8 @@ class Obfuscator:
         if batch.typed.width:
             return self._halves[1](vectors.as_matrix(batch.typed.to_series()), BLOCK)
         assert batch.pixels is not None
-        parts = np.array_split(np.arange(count := len(batch.positions)), count // 256 + 1)
+        count = len(batch.positions)
+        parts = np.array_split(np.arange(count), count // 256 + 1)
         return np.concatenate([self.client.codes(batch.pixels[part]) for part in parts])
 
     def transform(self, batch: Batch) -> pl.DataFrame:

@@ -47,7 +47,8 @@ def unpack(payloads: list[bytes], count: int, bits: int) -> np.ndarray:
             raise InputError(f"Payload {position} has {len(payload)} bytes, and this release's have {expected}.")
     joined = np.frombuffer(b"".join(payloads), np.uint8).reshape(len(payloads), expected)
     if bits == FLOAT_BITS:
-        check(codes := joined.view("<f4"), bits)
+        codes = joined.view("<f4")
+        check(codes, bits)
         return codes
     digits = np.unpackbits(joined, axis=1)
     if digits[:, count * bits :].any():

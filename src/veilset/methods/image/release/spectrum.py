@@ -27,10 +27,10 @@ def _by_radius(height: int, width: int) -> Iterator[tuple[float, Wave]]:
     down, across = np.rint(down).astype(int).ravel(), np.rint(across).astype(int).ravel()
     for i in np.lexsort((np.abs(down), down**2 + across**2)):
         y, x = int(down[i]), int(across[i])
-        own, mirrored = (y % height, x % width), (-y % height, -x % width)
-        if own <= mirrored:  # a frequency and its mirror image are one real wave
+        frequency, mirrored = (y % height, x % width), (-y % height, -x % width)
+        if frequency <= mirrored:  # a frequency and its mirror image are one real wave
             radius = float(np.hypot(y, x) / np.hypot(height / 2, width / 2))
-            for phase in ("cos",) if own == mirrored else ("cos", "sin"):
+            for phase in ("cos",) if frequency == mirrored else ("cos", "sin"):
                 yield from ((radius, Wave(y, x, phase, colour)) for colour in (0, 1, 2))  # type: ignore[arg-type]
 
 
