@@ -1,6 +1,6 @@
-"""What holds between the rows of one person or household."""
+"""Finding what holds between the rows of one person or household."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.stats import rankdata
@@ -8,71 +8,122 @@ from scipy.stats import rankdata
 from veilset import limits
 from veilset.methods.columns.learn.arithmetic import relation_of
 from veilset.methods.columns.learn.support import TYPING_ERRORS
+from veilset.methods.columns.learn.ties import cross_table, standardised_separation
+from veilset.methods.columns.release.panels import Monotone, Unique
 from veilset.methods.columns.release.relations import PERSON, Arithmetic
 from veilset.methods.columns.release.states import Arrays, differs
 
 PERSISTENT = 0.7  # a person's rows are alike in a column if they differ at most this much, against strangers' rows
+MOST_PAIRS = 20_000  # of rows, on which two columns are tried as a key
 
 
 class People:
     """Compares each row with another of its person's, and with a stranger's. The rows must be in random order."""
 
     def __init__(self, person: np.ndarray) -> None:
-        _, first, self.person = np.unique(person, return_index=True, return_inverse=True)
-        self.later = np.flatnonzero(first[self.person] != np.arange(len(person)))
-        self.own, self.stranger = first[self.person][self.later], np.roll(first, 1)[self.person][self.later]
+        _, first_rows, self.person = np.unique(person, return_index=True, return_inverse=True)
+        self.later = np.flatnonzero(first_rows[self.person] != np.arange(len(person)))  # all but each person's first
+        self.first = first_rows[self.person][self.later]  # for each of those, its person's first row
+        self.stranger = np.roll(first_rows, 1)[self.person][self.later]  # and another person's
 
     def _variation(self, values: np.ndarray) -> float:
         """How often a person's rows differ, as a share of how often strangers' do."""
-        own, by_chance = (differs(values[self.later], values[rows]).sum() for rows in (self.own, self.stranger))
-        return own / by_chance if by_chance >= limits.FEWEST_IN_BIN else 1
+        within = differs(values[self.later], values[self.first]).sum()
+        by_chance = differs(values[self.later], values[self.stranger]).sum()
+        return within / by_chance if by_chance >= limits.FEWEST_IN_BIN else 1
 
     def _distance(self, values: np.ndarray) -> float:
         """The same, for how far they are apart."""
-        own, by_chance = (np.nansum(np.abs(values[self.later] - values[rows])) for rows in (self.own, self.stranger))
-        return own / by_chance if by_chance else 1
+        within = np.nansum(np.abs(values[self.later] - values[self.first]))
+        by_chance = np.nansum(np.abs(values[self.later] - values[self.stranger]))
+        return within / by_chance if by_chance else 1
 
     def is_constant(self, values: np.ndarray) -> bool:
         return self._variation(values) <= TYPING_ERRORS
 
     def is_persistent(self, values: np.ndarray) -> bool:
+        if not len(self.later):
+            return False
         return min(self._variation(values), self._distance(rankdata(values, nan_policy="omit"))) <= PERSISTENT
 
-    def _never_repeats(self, values: np.ndarray) -> bool:
-        own, by_chance = ((values[self.later] == values[rows]).sum() for rows in (self.own, self.stranger))
-        return by_chance >= limits.FEWEST_IN_BIN and own <= TYPING_ERRORS * by_chance
-
-    def design(self, values: Arrays) -> list[str]:
-        """The columns that count a person's rows, and the one that numbers them, as a wave does."""
-        if not len(self.later):
-            return []
+    def counters(self, values: Arrays) -> list[str]:
+        """The columns that count a person's rows, as the size of a household does."""
         rows = np.bincount(self.person)[self.person]
-        counts = [name for name in values if np.mean(values[name] != rows) <= TYPING_ERRORS]
-        waves = sorted(
-            (name for name in values if self._never_repeats(values[name])),
-            key=lambda name: len(np.unique(values[name])),
+        return [name for name in values if len(self.later) and np.mean(values[name] != rows) <= TYPING_ERRORS]
+
+    def is_dense(self, values: np.ndarray) -> bool:
+        """Whether the average person has over half of a column's values, as most people have most waves."""
+        return len(self.person) / (self.person.max() + 1) > len(np.unique(values)) / 2
+
+    def separation(self, states: np.ndarray, groups: np.ndarray) -> float:
+        """A z-score for how far the states that a person has tell their groups, beyond the number of their rows."""
+        held, rows = cross_table(self.person, states), np.bincount(self.person)
+        usual = cross_table(rows[self.person], states) / np.maximum(np.bincount(rows), 1)[:, None]
+        return standardised_separation(held - usual[rows], groups[np.unique(self.person, return_index=True)[1]])
+
+    def _never_repeats(self, values: np.ndarray) -> bool:
+        within = (values[self.later] == values[self.first]).sum()
+        by_chance = (values[self.later] == values[self.stranger]).sum()
+        return by_chance >= limits.FEWEST_IN_BIN and within <= TYPING_ERRORS * by_chance
+
+    def keys(self, values: Arrays) -> list[str]:
+        """The columns that never repeat within a person, from the one with the fewest values. An age alone is none."""
+        names = [name for name in values if self._never_repeats(values[name])]
+        if len(names) == 1 and self.is_persistent(values[names[0]]):
+            return []
+        return sorted(names, key=lambda name: len(np.unique(values[name])))
+
+    def joint_key(self, values: Arrays) -> Unique | None:
+        """Two columns that never repeat together, as a course and its term, although independent ones often would."""
+        later, first = self.later[:MOST_PAIRS], self.first[:MOST_PAIRS]
+        if not len(later):
+            return None
+        repeats = np.array([column[later] == column[first] for column in values.values()], np.float32)
+        by_chance = np.outer(repeats.sum(axis=1), repeats.mean(axis=1))
+        by_chance[repeats @ repeats.T > TYPING_ERRORS * by_chance] = 0
+        pair = np.unravel_index(by_chance.argmax(), by_chance.shape)
+        return (
+            Unique(columns=tuple(list(values)[i] for i in pair)) if by_chance.max() >= limits.FEWEST_SHARING else None
         )
-        is_only_an_age = len(waves) == 1 and self.is_persistent(values[waves[0]])
-        return counts if is_only_an_age else counts + waves[:1]
 
-    def _options(self, name: str, numbers: Arrays, step: float, clocks: list[str]) -> Iterator[Arithmetic]:
+    def monotones(self, values: Arrays, along: str, names: Sequence[str]) -> Iterator[Monotone]:
+        """Those of `names` that often rise from one of a person's rows to the next, and never fall; or the reverse."""
+        in_time = np.lexsort([values[along], self.person])
+        is_step = (np.diff(self.person[in_time]) == 0) & (np.diff(values[along][in_time]) > 0)
+        for name in names:
+            changes = np.diff(values[name][in_time])[is_step]
+            fewer, more = sorted([(changes > 0).sum(), (changes < 0).sum()])
+            if more >= limits.FEWEST_SHARING and fewer <= TYPING_ERRORS * more:
+                yield Monotone(column=name, along=along, rising=bool((changes > 0).sum() == more))
+
+    def _totals(self, name: str, numbers: Arrays, step: float) -> Iterator[Arithmetic]:
+        for other in numbers:
+            for form in () if self.is_constant(numbers[other]) else ("total", "mean"):
+                total = relation_of(form, name, numbers[name], [other], [1.0], step)
+                if np.mean(total.mismatch(numbers | {PERSON: self.person}) == 0) >= 1 - 5 * TYPING_ERRORS:
+                    yield total
+
+    def _growths(self, name: str, numbers: Arrays, step: float, clocks: Sequence[str]) -> Iterator[Arithmetic]:
         values = numbers[name]
-        if self.is_constant(values):
-            for other in (other for other in numbers if not self.is_constant(numbers[other])):
-                for form in ("total", "mean"):
-                    found = relation_of(form, name, values, [other], [1.0], step)
-                    if np.mean(found.mismatch(numbers | {PERSON: self.person}) == 0) >= 1 - 5 * TYPING_ERRORS:
-                        yield found
-        elif name not in clocks and self.is_persistent(values):
-            for other in (other for other in clocks if other in numbers):
-                grown, passed = (one[self.later] - one[self.own] for one in (values, numbers[other]))
-                known = np.isfinite(grown + passed) & (passed != 0)
-                rate = float(f"{np.median(grown[known] / passed[known]):.3g}") if known.any() else 0
-                if self._distance(values - rate * numbers[other]) < self._distance(values) / 2:
-                    yield relation_of("sum", name, values, [other], [rate], step)
+        for clock in clocks:
+            grown = values[self.later] - values[self.first]
+            passed = numbers[clock][self.later] - numbers[clock][self.first]
+            is_known = np.isfinite(grown + passed) & (passed != 0)
+            rate = float(f"{np.median(grown[is_known] / passed[is_known]):.3g}") if is_known.any() else 0
+            if self._distance(values - rate * numbers[clock]) < self._distance(values) / 2:
+                yield relation_of("sum", name, values, [clock], [rate], step)
 
-    def relations(self, numbers: Arrays, steps: dict[str, float], clocks: list[str]) -> list[Arithmetic]:
+    def relations(self, numbers: Arrays, steps: dict[str, float], clocks: Sequence[str]) -> Iterator[Arithmetic]:
         """Totals over a person's rows, and columns that grow with time as an age does, by one of the `clocks`."""
         if len(self.later) < limits.FEWEST_ROWS:
-            return []
-        return [one for name in numbers if (one := next(self._options(name, numbers, steps[name], clocks), None))]
+            return
+        clocks = [name for name in clocks if name in numbers]
+        for name, values in numbers.items():
+            if self.is_constant(values):
+                candidates = self._totals(name, numbers, steps[name])
+            elif name not in clocks and self.is_persistent(values):
+                candidates = self._growths(name, numbers, steps[name], clocks)
+            else:
+                continue
+            if relation := next(candidates, None):
+                yield relation

@@ -13,30 +13,54 @@ MOST_SURVEYED = 160  # columns that are crossed with each one. In a wider table,
 SAMPLE = 5_000  # rows that are enough to see how columns go together
 
 
-def cross_table(one: np.ndarray, other: np.ndarray, sizes: tuple[int, int] | None = None) -> np.ndarray:
-    height, width = sizes or (one.max() + 1, other.max() + 1)
-    return np.bincount(one * width + other, minlength=height * width).reshape(height, width)
+def cross_table(rows: np.ndarray, columns: np.ndarray, sizes: tuple[int, int] | None = None) -> np.ndarray:
+    """The counts of two arrays of states."""
+    height, width = sizes or (rows.max() + 1, columns.max() + 1)
+    return np.bincount(rows * width + columns, minlength=height * width).reshape(height, width)
 
 
-def tie(one: np.ndarray, other: np.ndarray) -> float:
-    """Pearson's χ² beyond what chance gives, over its standard error by chance."""
-    counts = cross_table(one, other)
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(one)
+def standardised_chi2(left: np.ndarray, right: np.ndarray) -> float:
+    """How closely two arrays of states are tied: (χ² − df) / √(2 df), which is a z-score where they are independent.
+
+    χ² is Pearson's, with each expected count raised to at least 1, so that one rare pair cannot dominate. A cell then
+    adds min(expected, 1) on average, and df is the sum of that.
+    """
+    counts = cross_table(left, right)
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(left)
+    chi2 = ((counts - expected) ** 2 / np.maximum(expected, 1)).sum()
     freedom = np.minimum(expected, 1).sum()
-    return float((((counts - expected) ** 2 / np.maximum(expected, 1)).sum() - freedom) / np.sqrt(2 * freedom))
+    return float((chi2 - freedom) / np.sqrt(2 * freedom))
+
+
+tie = standardised_chi2
+
+
+def standardised_separation(features: np.ndarray, groups: np.ndarray) -> float:
+    """The same z-score for how far features, rows by any number, tell the groups apart. It takes the worst group.
+
+    With y a group's centred indicator, χ² = Σ (xᵀy)² / Σ x²y² over the features x, and df is their number.
+    """
+    centred = groups - groups.mean(axis=0)
+    variances = (features**2).T @ centred**2
+    chi2 = ((features.T @ centred) ** 2 / np.maximum(variances, 1e-300)).sum(axis=0)
+    freedom = np.maximum((variances > 0).sum(axis=0), 1)
+    return float(((chi2 - freedom) / np.sqrt(2 * freedom)).max())
 
 
 def closest(states: Arrays) -> dict[str, list[str]]:
     """For each column, the others from the most closely tied. The rows must be in random order."""
-    names, sample = list(states), np.array([one[:SAMPLE] for one in states.values()])
+    names, sample = list(states), np.array([column[:SAMPLE] for column in states.values()])
     centred = (sample - sample.mean(axis=1, keepdims=True)).astype(np.float32)
     centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-9)
-    ties: list[dict[int, float]] = [{} for _ in names]
+    scores: list[dict[int, float]] = [{} for _ in names]
     for i, correlations in enumerate(np.abs(centred @ centred.T)):
         for j in np.argsort(-correlations, kind="stable")[:MOST_SURVEYED].tolist():
-            if j != i and j not in ties[i]:
-                ties[i][j] = ties[j][i] = tie(sample[i], sample[j])
-    return {names[i]: [names[j] for j in sorted(one, key=lambda j: -one[j])] for i, one in enumerate(ties)}
+            if j != i and j not in scores[i]:
+                scores[i][j] = scores[j][i] = standardised_chi2(sample[i], sample[j])
+    return {
+        name: [names[j] for j in sorted(of_name, key=lambda j: -of_name[j])]
+        for name, of_name in zip(names, scores, strict=True)
+    }
 
 
 def partners_among(closest: Sequence[str], names: Sequence[str]) -> list[str]:
@@ -50,12 +74,15 @@ def donors(
 
     This is how synthpop makes rows (Nowok, Raab and Dibben, 2016). Every tree also reads the columns of `given`.
     """
-    first, found = rng.integers(len(given), size=count), dict[str, np.ndarray]()
+    givers_of_given, givers = rng.integers(len(given), size=count), dict[str, np.ndarray]()
     for name in sorted(states, key=lambda name: states[name].max()):
-        earlier = partners_among(ties[name], list(found))
+        earlier = partners_among(ties[name], list(givers))
         real = np.column_stack([given, *(states[other] for other in earlier)])
-        made = np.column_stack([given[first], *(states[other][found[other]] for other in earlier)])
+        made_up = np.column_stack([given[givers_of_given], *(states[other][givers[other]] for other in earlier)])
         tree = DecisionTreeClassifier(min_samples_leaf=limits.FEWEST_SHARING, random_state=0).fit(real, states[name])
-        order, wanted = np.argsort(leaves := tree.apply(real), kind="stable"), tree.apply(made)
-        found[name] = order[rng.integers(*(np.searchsorted(leaves[order], wanted, side) for side in ("left", "right")))]
-    return found
+        real_leaves, wanted = tree.apply(real), tree.apply(made_up)
+        by_leaf = np.argsort(real_leaves, kind="stable")
+        starts = np.searchsorted(real_leaves[by_leaf], wanted, "left")
+        ends = np.searchsorted(real_leaves[by_leaf], wanted, "right")
+        givers[name] = by_leaf[rng.integers(starts, ends)]
+    return givers

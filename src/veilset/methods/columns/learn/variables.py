@@ -2,175 +2,187 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 from scipy.special import chdtrc, xlogy
 from sklearn.cluster import KMeans
 
 from veilset import limits
-from veilset.data.types.dates import MICROSECONDS_A_DAY, TIMES, UP_TO
-from veilset.data.types.text import OTHER, as_text
-from veilset.methods.columns.learn.rounding import between, ends_of, step_shares
-from veilset.methods.columns.learn.ties import SAMPLE, cross_table
-from veilset.methods.columns.release.cells import TEXT, as_floats
+from veilset.methods.columns.learn.rounding import between, ends_of, is_multiple, step_shares
+from veilset.methods.columns.learn.spelling import MOST_CATEGORIES, people_by_value
+from veilset.methods.columns.learn.ties import cross_table
 from veilset.methods.columns.release.states import Piece, Variable, interval_of, rounded
 
 MOST_BINS = 24  # so that a move within a bin, or into the next, passes few other rows
 ROWS_A_BIN = 60
 FEW_VALUES = 40  # up to here, each common number is a state
 TAILS = (0.004, 0.015)  # further cuts at each end, where a few people can stand out
-MOST_CATEGORIES = 100  # with a state each. Rarer ones share states with those that have similar groups.
-SHARED_STATES = 24
+SHARED_STATES = 24  # for the categories beyond MOST_CATEGORIES
 PIECES_A_STATE = 4
 ALARM = 1e-6  # the p-value at which something is taken for real, among the thousands of things that are tested
-ALL_SEEN = 0.1  # where fewer of a state's values than this occur only once, a new value would stand out
+# The share of values that occur only once is the chance that the next one is new (Good and Turing). Under these
+# shares, of one state and of a whole column, a new value would stand out.
+ALL_SEEN_IN_STATE, ALL_SEEN_IN_COLUMN = 0.1, 0.03
 
 
-def people_by_value(values: pl.Series | np.ndarray, person: np.ndarray) -> pl.DataFrame:
-    """Each value that is present, in order, with its `rows` and its `people`."""
-    cells = pl.DataFrame({"value": values, "person": person}).fill_nan(None).drop_nulls()
-    return cells.group_by("value").agg(rows=pl.len(), people=pl.col("person").n_unique()).sort("value")
+class _Range(NamedTuple):
+    people: float
+    low: float
+    high: float
+    step: float
 
 
-def _usual(cells: pl.Series) -> str | None:
-    return cells.mode().sort()[0] if len(cells) else None
-
-
-def _date_format(given: pl.Series, values: np.ndarray, spelling: str) -> str:
-    """With the way of writing the time of day that gives most cells back as they are."""
-    if "%M" in spelling or not np.nan_to_num(values % MICROSECONDS_A_DAY).any():
-        return spelling
-    stamps, text = pl.Series(values[:SAMPLE], nan_to_null=True).cast(pl.Int64), given.head(SAMPLE).cast(pl.String)
-    times = [time for time in TIMES if time and "z" not in time]
-    options = [spelling + time for time in (*times, *(time.replace(" ", "T", 1) for time in times))]
-    return max(options, key=lambda one: (stamps.cast(pl.Datetime("us")).dt.to_string(one) == text).sum())
-
-
-def describe(variable: Variable, given: pl.Series, typed: pl.Series, person: np.ndarray, spelling: str) -> Variable:
-    """How the column is written, without its states. Ordered categories keep their order."""
-    is_blank = typed.is_null() if variable.is_category else np.isnan(as_floats(typed, variable))
-    blanks = pl.Series() if given.dtype.is_temporal() else as_text(given.filter(is_blank))
-    found: dict[str, Any] = {"blank": _usual(blanks) if len(blanks) >= limits.FEWEST_SHARING else None}
-    if variable.is_category:
-        common = people_by_value(typed, person).filter(pl.col("people") >= limits.FEWEST_SHARING)
-        cells = pl.DataFrame({"value": typed, "spelling": as_text(given)})
-        spelled = common.join(cells.group_by("value").agg(pl.col("spelling").mode().min()), on="value")
-        order = pl.col("spelling").cast(given.dtype) if given.dtype == pl.Enum else -pl.col("rows").cast(pl.Int64)
-        spelled = spelled.sort(order, "value")
-        found |= {"keys": tuple(spelled["value"]), "spellings": tuple(spelled["spelling"])}
-        found["pooled"] = OTHER if variable.kind == "category" and given.dtype in TEXT else None
-    elif variable.kind == "date":
-        values = as_floats(typed, variable)
-        dates = np.unique(values[~np.isnan(values)] // MICROSECONDS_A_DAY).astype("M8[D]")
-        found["calendar"] = "months" if (dates == dates.astype("M8[M]")).all() else "any"
-        found["date_format"] = _date_format(given, values, (spelling or variable.date_format).partition(UP_TO)[0])
-    return variable.model_copy(update=found)
+def clusters_of(profiles: np.ndarray, most: int, weights: np.ndarray | None = None) -> np.ndarray:
+    """A cluster for each row of `profiles`, by k-means. They are numbered without gaps."""
+    count = min(most, len(np.unique(profiles, axis=0)))
+    clusters = KMeans(count, n_init=1, random_state=0).fit_predict(profiles, sample_weight=weights)
+    return np.unique(clusters, return_inverse=True)[1]
 
 
 def by_similar_groups(variable: Variable, values: np.ndarray, groups: np.ndarray) -> tuple[Variable, list[int]]:
-    """The variable with its categories reordered so that each state is a run of them, and where the runs end."""
+    """The variable with its categories reordered so that each state is a run of them, and where the runs end.
+
+    The commonest have a state each. The others share states with those that hold the sensitive groups in like shares.
+    """
     count = len(variable.keys)
     if count <= MOST_CATEGORIES + SHARED_STATES:
         return variable, list(range(count))
     places = np.nan_to_num(values, nan=count).astype(int)
     rows = np.bincount(places, minlength=count + 1)[:count]
-    profiles = np.column_stack([np.bincount(places, one, count + 1)[:count] for one in groups.T]) / rows[:, None]
+    profiles = np.column_stack([np.bincount(places, group, count + 1)[:count] for group in groups.T]) / rows[:, None]
     order = np.argsort(-rows, kind="stable")
     rarer = order[MOST_CATEGORIES:]
-    clusters = min(SHARED_STATES, len(np.unique(profiles[rarer], axis=0)))
-    cluster = KMeans(clusters, n_init=1, random_state=0).fit_predict(profiles[rarer])
-    order[MOST_CATEGORIES:] = rarer[np.argsort(cluster, kind="stable")]
+    clusters = clusters_of(profiles[rarer], SHARED_STATES)
+    order[MOST_CATEGORIES:] = rarer[np.argsort(clusters, kind="stable")]
     update = {field: tuple(getattr(variable, field)[i] for i in order) for field in ("keys", "spellings")}
-    ends = MOST_CATEGORIES - 1 + np.unique(np.cumsum(np.bincount(cluster)))
+    ends = MOST_CATEGORIES - 1 + np.cumsum(np.bincount(clusters))
     return variable.model_copy(update=update), [*range(MOST_CATEGORIES), *ends]
 
 
-def with_category_states(variable: Variable, values: np.ndarray, ends: list[int]) -> Variable:
+def with_category_states(
+    variable: Variable, values: np.ndarray, ends: Sequence[int], fewest: int = limits.FEWEST_IN_BIN
+) -> Variable:
     """The state after the last run holds the rare and unseen categories, which are released as one."""
     rows = np.bincount(values[~np.isnan(values)].astype(int))
-    common = np.flatnonzero(rows >= limits.FEWEST_IN_BIN).tolist()
-    pieces = [Piece(state=int(np.searchsorted(ends, i)), share=rows[i], low=i, high=i) for i in common]
+    pieces = [
+        Piece(state=int(np.searchsorted(ends, place)), share=rows[place], low=place, high=place)
+        for place in np.flatnonzero(rows >= fewest).tolist()
+    ]
     return variable.model_copy(update={"edges": tuple(end + 0.5 for end in ends), "pieces": tuple(pieces)})
 
 
-def _cuts(rows: np.ndarray, people: np.ndarray, *, is_list: bool = False) -> list[int]:
+def _cuts(rows: np.ndarray, people: np.ndarray, *, each_value: bool = False) -> list[int]:
     """After which distinct values a state ends. A frequent value stands alone, and the others share the bins."""
     bins = int(np.clip(rows.sum() // ROWS_A_BIN, 4, MOST_BINS))
     wanted = np.arange(len(rows) - 1)
-    if len(rows) > min(FEW_VALUES, 2 * bins) and not is_list:
-        frequent = rows > rows.sum() / bins
-        mass = np.minimum(rows, rows[~frequent].sum() / (bins * 2 / 3)) if frequent.any() else rows
+    if len(rows) > min(FEW_VALUES, 2 * bins) and not each_value:
+        is_frequent = rows > rows.sum() / bins
+        other_rows = rows[~is_frequent].sum()
+        mass = np.minimum(rows, other_rows / (bins * 2 / 3)) if is_frequent.any() else rows
         ranks = (np.cumsum(mass) - mass / 2) / mass.sum()
-        tails = [share for tail in TAILS for share in (tail, 1 - tail) if tail * rows[~frequent].sum() >= ROWS_A_BIN]
+        tails = [share for tail in TAILS for share in (tail, 1 - tail) if tail * other_rows >= ROWS_A_BIN]
         bin_of = np.searchsorted(np.sort([*np.arange(1, bins) / bins, *tails]), ranks)
-        wanted = np.flatnonzero((np.diff(bin_of) > 0) | frequent[1:] | frequent[:-1])
+        wanted = np.flatnonzero((np.diff(bin_of) > 0) | is_frequent[1:] | is_frequent[:-1])
+    return _with_enough_people(wanted.tolist(), people)
+
+
+def _with_enough_people(wanted: Sequence[int], people: np.ndarray) -> list[int]:
+    """Those of the `wanted` cuts that leave enough people in each state."""
     below, cuts = np.cumsum(people), list[int]()
     for cut in wanted:
-        if min(below[cut] - (below[cuts[-1]] if cuts else 0), below[-1] - below[cut]) >= limits.FEWEST_IN_BIN:
-            cuts.append(int(cut))
+        since_last = below[cut] - (below[cuts[-1]] if cuts else 0)
+        if min(since_last, below[-1] - below[cut]) >= limits.FEWEST_IN_BIN:
+            cuts.append(cut)
     return cuts
 
 
+def _log_likelihood(counts: np.ndarray) -> np.ndarray:
+    """Of each row of counts, under its own shares: Σ n log(n / N)."""
+    totals = counts.sum(axis=1)
+    return xlogy(counts, counts).sum(axis=1) - xlogy(totals, totals)
+
+
 def _best_cut(place: np.ndarray, people: np.ndarray, others: Sequence[np.ndarray]) -> tuple[float, int]:
-    """The p-value of the sharpest change in another column along one bin, and after which of its values it comes."""
+    """The p-value of the sharpest change in another column along one bin, and after which of its values it comes.
+
+    The test is the G-test of the other column's states, below the cut against above it.
+    """
     below, best = np.cumsum(people), (1.0, 0)
     allowed = np.flatnonzero(np.minimum(below, below[-1] - below) >= limits.FEWEST_IN_BIN)
     allowed = allowed[:: len(allowed) // (2 * MOST_BINS) + 1]
-    for other in others if len(allowed) else ():
-        counts = cross_table(np.searchsorted(allowed, place), other).cumsum(axis=0)
-        left, right, both = (
-            xlogy(one, one).sum(axis=1) - xlogy(one.sum(axis=1), one.sum(axis=1))
-            for one in (counts[:-1], counts[-1] - counts[:-1], counts[-1:])
-        )
-        gains = 2 * (left + right - both)  # the G statistic
-        best = min(best, (chdtrc(max((counts[-1] > 0).sum() - 1, 1), gains.max()), int(allowed[gains.argmax()])))
+    if not len(allowed):
+        return best
+    stretch = np.searchsorted(allowed, place)
+    for other in others:
+        counts = cross_table(stretch, other).cumsum(axis=0)
+        lower, total = counts[:-1], counts[-1:]
+        g = 2 * (_log_likelihood(lower) + _log_likelihood(total - lower) - _log_likelihood(total))
+        freedom = max((total > 0).sum() - 1, 1)
+        best = min(best, (chdtrc(freedom, g.max()), int(allowed[g.argmax()])))
     return best
 
 
 def _with_thresholds(cuts: list[int], place: np.ndarray, people: np.ndarray, others: Sequence[np.ndarray]) -> list[int]:
     """With further cuts where other columns change within a bin, as at the age from which a question is asked."""
 
-    def best(start: int, end: int) -> tuple[float, int, int, int]:
+    def best_split(start: int, end: int) -> tuple[float, int, int, int]:
         rows = np.flatnonzero((place >= start) & (place < end))
-        chance, cut = _best_cut(place[rows] - start, people[start:end], [other[rows] for other in others])
-        return chance, start, start + cut + 1, end
+        p_value, cut = _best_cut(place[rows] - start, people[start:end], [other[rows] for other in others])
+        return p_value, start, start + cut + 1, end
 
-    cuts, options = list(cuts), [best(start + 1, end + 1) for start, end in pairwise([-1, *cuts, len(people) - 1])]
-    while min(options)[0] < ALARM and len(cuts) < 2 * MOST_BINS:
-        options.remove(sharpest := min(options))
-        cuts.append(sharpest[2] - 1)
-        options += [best(*sharpest[1:3]), best(*sharpest[2:])]
+    cuts = list(cuts)
+    splits = [best_split(start + 1, end + 1) for start, end in pairwise([-1, *cuts, len(people) - 1])]
+    while min(splits)[0] < ALARM and len(cuts) < 2 * MOST_BINS:
+        sharpest = min(splits)
+        splits.remove(sharpest)
+        _, start, middle, end = sharpest
+        cuts.append(middle - 1)
+        splits += [best_split(start, middle), best_split(middle, end)]
     return sorted(cuts)
 
 
-def _ranges(
-    values: np.ndarray, bounds: tuple[float, float], steps: np.ndarray
-) -> list[tuple[float, float, float, float]]:
-    """Share, low, high and step of the ranges that stand in for sorted `values`, which lie within `bounds`."""
+def _ranges(values: np.ndarray, bounds: tuple[float, float], steps: np.ndarray) -> list[_Range]:
+    """The ranges that stand in for sorted `values`, which lie within `bounds`."""
     low, high = ends_of(values)
     # A range reaches to its bound, unless the values stop well short of it.
     low = bounds[0] if low - bounds[0] <= 3 * (low - values[0]) + steps[0] else low
     high = bounds[1] if bounds[1] - high <= 3 * (values[-1] - high) + steps[0] else high
-    parts = np.clip(len(values) // (2 * limits.FEWEST_IN_BIN), 1, PIECES_A_STATE)
-    cuts = np.unique(np.searchsorted(values, values[np.arange(1, parts) * len(values) // parts]))
+    count = np.clip(len(values) // (2 * limits.FEWEST_IN_BIN), 1, PIECES_A_STATE)
+    cuts = np.unique(np.searchsorted(values, values[np.arange(1, count) * len(values) // count]))
     cuts = cuts[(cuts >= limits.FEWEST_IN_BIN) & (cuts <= len(values) - limits.FEWEST_IN_BIN)]
     knots = np.clip([low, *(between(values[cut - 1], values[cut]) for cut in cuts), high], low, high)
-    found = []
+    ranges = []
     for step, share in step_shares(values, steps).items():
-        for (start, end), rows in zip(pairwise(knots), np.diff([0, *cuts, len(values)]), strict=True):
+        for (start, end), people in zip(pairwise(knots), np.diff([0, *cuts, len(values)]), strict=True):
             if step:
                 start, end = rounded(np.array([np.ceil(start / step), np.floor(end / step)]) * step, step)
             if start <= end:
-                found.append((share * rows, start, end, step))
+                ranges.append(_Range(share * people, start, end, step))
     middle = float(rounded(np.array(low / 2 + high / 2), steps[0]))
-    return found or [(len(values), middle, middle, 0)]
+    return ranges or [_Range(len(values), middle, middle, 0)]
 
 
 def _is_sparse(distinct: np.ndarray, step: float) -> bool:
-    """Whether most numbers in their range do not occur, as in a list of fares or postcodes."""
+    """Whether most numbers in their range do not occur, as among fares or postcodes."""
     return bool(2 * len(distinct) * step < np.ptp(distinct))
+
+
+def is_from_list(values: np.ndarray, step: float, period: float = 0) -> bool:
+    """Whether a column's numbers come from a closed list, such as a shop's prices, so that any other is impossible.
+
+    Nearly all of them then repeat, and the middle of their range has holes although its values are frequent. Amounts
+    that people round have holes too, but lie mostly on a far coarser step. With a `period`, holes count in those units.
+    """
+    distinct, rows = np.unique(values[np.isfinite(values)], return_counts=True)
+    is_closed = (rows == 1).sum() < ALL_SEEN_IN_COLUMN * rows.sum()
+    if not is_closed or rows[rows >= limits.FEWEST_IN_BIN].sum() < rows.sum() / 2:
+        return False
+    middle = distinct[len(distinct) // 4 : len(distinct) - len(distinct) // 4]
+    units = np.unique(middle // period) * period if period else middle
+    has_holes = len(units) * (period or step) < 0.9 * np.ptp(units)
+    is_heaped = step and is_multiple(distinct, 10 * step)[distinct != 0] @ rows[distinct != 0] > rows.sum() / 3
+    return bool(has_holes and not is_heaped)
 
 
 def rough_states(values: np.ndarray) -> np.ndarray:
@@ -179,37 +191,60 @@ def rough_states(values: np.ndarray) -> np.ndarray:
     return interval_of(tuple(distinct[_cuts(rows, rows)]) if len(rows) else (), values)
 
 
+def with_one_state(variable: Variable, values: np.ndarray) -> Variable:
+    """For a number that is never drawn itself, and needs only its range."""
+    known = np.sort(values[np.isfinite(values)])
+    if len(known) < limits.FEWEST_IN_BIN:
+        return variable
+    low, high = ends_of(known)
+    return variable.model_copy(update={"pieces": (Piece(state=0, share=1, low=low, high=high),)})
+
+
 def with_number_states(
-    variable: Variable, values: np.ndarray, person: np.ndarray, steps: np.ndarray, others: Sequence[np.ndarray]
+    variable: Variable,
+    values: np.ndarray,
+    person: np.ndarray,
+    steps: np.ndarray,
+    others: Sequence[np.ndarray],
+    *,
+    is_listed: bool = False,
 ) -> Variable:
-    """A value is stored only where enough people share it, and ranges stand in for the rest. `others` are states."""
-    distinct, rows, people = (
-        column.to_numpy() for column in people_by_value(np.where(np.isfinite(values), values, np.nan), person)
-    )
+    """A value is stored only where enough people share it, and ranges stand in for the rest. `others` are states.
+
+    Where the values come from a list, there are no ranges: a rare value lends its share to the nearest common one.
+    """
+    counts = people_by_value(np.where(np.isfinite(values), values, np.nan), person)
+    distinct, rows, people = (column.to_numpy() for column in counts)
     if people.sum() < limits.FEWEST_IN_BIN:
         return variable
-    is_list = (
-        len(distinct) <= MOST_CATEGORIES
-        and np.median(people) >= limits.FEWEST_IN_BIN
-        and _is_sparse(distinct, steps[0])
-    )
-    cuts = _with_thresholds(_cuts(rows, people, is_list=is_list), np.searchsorted(distinct, values), people, others)
+    is_common = people >= limits.FEWEST_IN_BIN
+    is_short_list = len(distinct) <= MOST_CATEGORIES and is_common.mean() >= 0.5 and _is_sparse(distinct, steps[0])
+    cuts = _cuts(rows, people, each_value=is_short_list)
+    cuts = _with_thresholds(cuts, np.searchsorted(distinct, values), people, others)
+    is_listed = is_listed and is_common.any()
+    if is_listed:
+        cuts = _with_enough_people(cuts, people * is_common)
     edges = [between(distinct[cut], distinct[cut + 1]) for cut in cuts]
     pieces = []
     for state, bounds in enumerate(pairwise([-np.inf, *edges, np.inf])):
         inside = (distinct > bounds[0]) & (distinct <= bounds[1])
-        common, rest = (inside & ((people >= limits.FEWEST_IN_BIN) == is_common) for is_common in (True, False))
-        found = [(count, value, value, 0.0) for value, count in zip(distinct[common], rows[common], strict=True)]
-        all_seen = (
-            found
+        common, rare = distinct[inside & is_common], inside & ~is_common
+        is_closed = (
+            len(common)
+            and not variable.precision.lattice
             and _is_sparse(distinct[inside], steps[0])
-            and (rows[inside] == 1).sum() < ALL_SEEN * rows[inside].sum()
+            and (rows[inside] == 1).sum() < ALL_SEEN_IN_STATE * rows[inside].sum()
         )
-        if people[rest].sum() >= limits.FEWEST_IN_BIN and not all_seen:
-            found += _ranges(distinct[rest].repeat(people[rest]), bounds, steps)
-        total = sum(piece[0] for piece in found)
+        weights = rows[inside & is_common]
+        if is_listed:
+            nearest = np.searchsorted(common[:-1] / 2 + common[1:] / 2, distinct[inside])
+            weights = np.bincount(nearest, rows[inside])
+        ranges = [_Range(weight, value, value, 0.0) for value, weight in zip(common, weights, strict=True)]
+        if people[rare].sum() >= limits.FEWEST_IN_BIN and not (is_listed or is_closed):
+            ranges += _ranges(distinct[rare].repeat(people[rare]), bounds, steps)
+        total = sum(piece.people for piece in ranges)
         pieces += [
-            Piece(state=state, share=float(f"{count / total:.3g}"), low=low, high=high, step=step)
-            for count, low, high, step in found
+            Piece(state=state, share=float(f"{weight / total:.3g}"), low=low, high=high, step=step)
+            for weight, low, high, step in ranges
         ]
     return variable.model_copy(update={"edges": tuple(edges), "pieces": tuple(pieces)})

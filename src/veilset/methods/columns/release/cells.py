@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 
 from veilset.data.types.dates import MICROSECONDS_A_DAY
+from veilset.data.types.text import category_keys
 from veilset.errors import InputError
-from veilset.methods.columns.release.states import Variable
+from veilset.methods.columns.release.states import Variable, tagged_nan, tags_of
 
 TEXT = (pl.String, pl.Categorical, pl.Enum, pl.Null)
 TIME_OF_DAY = " %H:%M:%S%.f"
@@ -13,16 +14,38 @@ TIME_OF_DAY = " %H:%M:%S%.f"
 
 def as_floats(typed: pl.Series, variable: Variable) -> np.ndarray:
     """Any category that is not among the variable's keys takes the place after them."""
-    if not variable.is_category:
-        values = np.where(np.isin(typed.to_numpy(), variable.codes), np.nan, typed.to_numpy())
-        return np.rint(values * MICROSECONDS_A_DAY) if variable.kind == "date" else values
+    values = _places(typed, variable) if variable.is_category else _numbers(typed, variable)
+    codes = list(variable.code_labels) if variable.is_category else variable.codes
+    for tag, code in enumerate(codes[: variable.code_states], start=1):
+        values[(typed == code).fill_null(False).to_numpy()] = tagged_nan(np.array(tag))
+    return values
+
+
+def _places(typed: pl.Series, variable: Variable) -> np.ndarray:
     places = typed.cast(pl.Enum(variable.keys), strict=False).to_physical().cast(pl.Float64)
-    return np.where(typed.is_null().to_numpy(), np.nan, places.fill_null(len(variable.keys)).to_numpy())
+    is_missing = typed.cast(pl.String).is_in(list(variable.code_labels)).fill_null(True)
+    return np.where(is_missing.to_numpy(), np.nan, places.fill_null(len(variable.keys)).to_numpy())
+
+
+def _numbers(typed: pl.Series, variable: Variable) -> np.ndarray:
+    numbers = typed.to_numpy()
+    is_missing = np.isnan(numbers) | variable.is_code(numbers)
+    return np.where(is_missing, np.nan, _in_microseconds(numbers) if variable.kind == "date" else numbers)
+
+
+def _in_microseconds(days: np.ndarray) -> np.ndarray:
+    return np.rint(days * MICROSECONDS_A_DAY)
+
+
+def is_read_as_code(values: np.ndarray, variable: Variable) -> np.ndarray:
+    """Which of these values the column's file could not hold, because it declares them missing."""
+    return variable.is_code(values / MICROSECONDS_A_DAY if variable.kind == "date" else values)
 
 
 def _dates_as_text(micros: pl.Series, spelling: str) -> pl.Series:
     stamps = micros.round().cast(pl.Int64).cast(pl.Datetime("us"))
-    text, has_time = stamps.dt.to_string(spelling), (stamps.to_physical() % MICROSECONDS_A_DAY != 0).fill_null(False)
+    text = stamps.dt.to_string(spelling)
+    has_time = (stamps.to_physical() % MICROSECONDS_A_DAY != 0).fill_null(False)
     if "%M" in spelling or not has_time.any():
         return text
     return stamps.dt.to_string(spelling + TIME_OF_DAY).zip_with(has_time, text)
@@ -48,17 +71,32 @@ def unaltered(given: pl.Series, typed: pl.Series, variable: Variable, *, whole: 
     if not whole:
         return numbers
     exact = text.cast(pl.Int64, strict=False)  # a float would lose digits beyond 2⁵³
-    return exact.fill_null(integers := numbers.round().cast(pl.Int64, strict=False)).set(integers.is_null(), None)
+    integers = numbers.round().cast(pl.Int64, strict=False)
+    return exact.fill_null(integers).set(integers.is_null(), None)
+
+
+def _with_codes(values: np.ndarray, variable: Variable) -> np.ndarray:
+    """With each tagged missing value as its code. The labels of codes take the places after the pooled categories."""
+    if variable.is_category:
+        codes = len(variable.keys) + 1.0 + np.arange(variable.code_states)
+    else:
+        codes = np.array(variable.codes[: variable.code_states])
+        codes = _in_microseconds(codes) if variable.kind == "date" else codes
+    tags = tags_of(values)
+    has_code = (tags > 0) & (tags <= variable.code_states)
+    values = values.copy()
+    values[has_code] = codes[tags[has_code] - 1]
+    return values
 
 
 def _cells(values: np.ndarray, variable: Variable, dtype: pl.DataType) -> pl.Series:
-    """Null where a value is missing or does not fit the type."""
-    cells = pl.Series(values, nan_to_null=True)
+    """Null where a value is missing without a code, or does not fit the type."""
+    cells = pl.Series(_with_codes(values, variable), nan_to_null=True)
     if variable.is_category:
-        if variable.kind == "boolean" and dtype not in TEXT:
+        if variable.kind == "boolean" and dtype not in TEXT and not variable.code_labels:
             answers = pl.Series([*(key == "true" for key in variable.keys), None], dtype=pl.Boolean)
             return answers.cast(dtype).gather(cells.cast(pl.UInt32))
-        spellings = pl.Series([*variable.spellings, variable.pooled], dtype=pl.String)
+        spellings = pl.Series([*variable.spellings, variable.pooled, *variable.code_labels.values()], dtype=pl.String)
         typed = spellings.str.to_datetime(strict=False) if dtype in (pl.Date, pl.Datetime) else spellings
         return typed.cast(dtype, strict=False).gather(cells.cast(pl.UInt32))
     if variable.kind == "date" and not dtype.is_temporal():
@@ -77,6 +115,22 @@ def _cells(values: np.ndarray, variable: Variable, dtype: pl.DataType) -> pl.Ser
 
 def with_values(column: pl.Series, variable: Variable, values: np.ndarray, rewritten: np.ndarray) -> pl.Series:
     """`column`, with `values` in the rows that are `rewritten`."""
+    column = _rewritten(column, variable, values, rewritten)
+    if variable.drops_levels and isinstance(column.dtype, pl.Enum):
+        return _without_rare_levels(column, column.dtype.categories, variable, values)
+    return column
+
+
+def _without_rare_levels(column: pl.Series, levels: pl.Series, variable: Variable, values: np.ndarray) -> pl.Series:
+    """An Enum lists its levels, and Parquet and pandas pass that list on, with every typed answer that was pooled."""
+    named = [*variable.spellings, *variable.code_labels.values(), variable.pooled, variable.blank]
+    in_use = column.filter(~np.isnan(values)).cast(pl.String).unique()
+    shown = category_keys(pl.concat([pl.Series(named, dtype=pl.String), in_use.alias("")]))
+    is_shown = category_keys(levels).is_in(shown.implode()).fill_null(True)
+    return column if is_shown.all() else column.cast(pl.String).cast(pl.Enum(levels.filter(is_shown)), strict=False)
+
+
+def _rewritten(column: pl.Series, variable: Variable, values: np.ndarray, rewritten: np.ndarray) -> pl.Series:
     if not rewritten.any():
         return column
     cells = _cells(values[rewritten], variable, column.dtype)

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
 from scipy.special import softmax
 
 from veilset.methods.columns.release.channel import NEVER, choose
-from veilset.methods.columns.release.mechanism import Identities, Mechanism, in_parts
+from veilset.methods.columns.release.mechanism import Identities, Mechanism, until_all_hold
 from veilset.methods.columns.release.relations import Arithmetic, Order, Recode, with_mismatches
 from veilset.methods.columns.release.states import Arrays, Variable, differs
 from veilset.store.frozen import Frozen
@@ -120,6 +120,10 @@ class Spec(Frozen):
     layouts: tuple[Layout, ...]
     per_person: tuple[str, ...]
 
+    format: ClassVar[int] = 2
+    blocks: ClassVar[tuple[()]] = ()
+    spans_rows: ClassVar[bool] = False
+
 
 class Format2(Mechanism):
     """It holds a `Spec` and `Channel`s of this module."""
@@ -163,7 +167,18 @@ class Format2(Mechanism):
         return new, moved, failed
 
     def alter(self, values: Arrays, key: Key, who: Identities, as_is: Sequence[str] = ()) -> tuple[Arrays, Arrays]:
-        def attempt(old: Arrays, some: Identities, number: int) -> tuple[Arrays, Arrays, np.ndarray]:
-            return self._attempt_2(old, self._draws_2(key, some, number), only_per_person=number == ATTEMPTS)
+        if not self.drawn:
+            return {}, {}
+        new = {name: values[name].copy() for name in self.changing}
+        rewritten = {name: np.zeros(len(who.rows), bool) for name in new}
 
-        return in_parts(attempt, ATTEMPTS + 1, values, who, self.changing) if self.drawn else ({}, {})
+        def try_rows(rows: np.ndarray, number: int) -> np.ndarray:
+            old = {name: column[rows] for name, column in values.items()}
+            draws = self._draws_2(key, who.take(rows), number)
+            drawn, moved, failed = self._attempt_2(old, draws, only_per_person=number == ATTEMPTS)
+            for name in new:
+                new[name][rows], rewritten[name][rows] = drawn[name], moved[name]
+            return failed
+
+        until_all_hold(try_rows, ATTEMPTS + 1, np.arange(len(who.rows)))
+        return new, rewritten

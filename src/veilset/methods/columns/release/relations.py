@@ -12,7 +12,13 @@ from veilset.store.frozen import Frozen
 Form = Literal["sum", "product", "log", "log1p", "centre", "total", "mean"]
 
 FLOAT_ERROR = 1e-6  # relative, and enough for a column that was computed in 32 bits
-PERSON = part_of("", "person")  # among the values, where a column is a total: a number for each row's person
+NEAR_THE_RANGE = 0.05  # of its width. Not tuned: enough for an age that grows past the oldest one in the table
+PERSON = part_of("", "person")  # among the values, where a rule spans rows: a number for each row's person
+
+
+def scored(places: np.ndarray, scores: Sequence[float]) -> np.ndarray:
+    """The number that each category counts as. A rare one counts as not answered."""
+    return np.append(scores, np.nan)[np.nan_to_num(places, nan=len(scores)).astype(int)]
 
 
 class Recode(Frozen):
@@ -36,10 +42,32 @@ class Recode(Frozen):
 
     def follow(self, old: Arrays, new: Arrays) -> tuple[np.ndarray, np.ndarray]:
         """The column's values for the `new` parent, and whether each is a possible one."""
-        before, after = (interval_of(self.edges, rows[self.parents[0]]) for rows in (old, new))
+        before = interval_of(self.edges, old[self.parents[0]])
+        after = interval_of(self.edges, new[self.parents[0]])
         known = ~np.isin(after, self.unknown)
         values = np.where(known, np.array(self.values, float)[after], new[self.column])
         return values, known | (before == after)
+
+
+class Gaps(Frozen):
+    """How a sum is scored where some of its items were not answered.
+
+    With weights w, the sum is Σ w·fill + k × Σ w·(item − fill), the second sum being over the answered items. Where it
+    is `prorated`, k = Σ|w| / Σ|w| of the answered, so a gap counts as the person's mean. Otherwise k = 1, and a gap
+    counts as its fill.
+    """
+
+    fills: tuple[float, ...]
+    prorated: bool
+    fewest: int = Field(ge=0)  # answers, under which there is no sum
+
+    def weighted_sum(self, items: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """`items` is rows by items."""
+        is_answered = ~np.isnan(items)
+        beyond_fills = np.where(is_answered, weights * (items - self.fills), 0).sum(axis=1)
+        if self.prorated:
+            beyond_fills *= np.abs(weights).sum() / (is_answered * np.abs(weights)).sum(axis=1)
+        return np.where(is_answered.sum(axis=1) >= self.fewest, weights @ self.fills + beyond_fills, np.nan)
 
 
 class Arithmetic(Frozen):
@@ -51,7 +79,8 @@ class Arithmetic(Frozen):
     - total, mean: of one parent, over the rows of a person.
 
     What is left over is the mismatch: nothing for an exact total, the length of a stay for its last day. The release
-    alters the mismatch in the column's place, so a row that was altered adds up as well as any other.
+    alters the mismatch in the column's place, so a row that was altered adds up as well as any other. Where the formula
+    gives nothing, as when a parent is missing, the column takes the value of its `spare` variable, if it has one.
     """
 
     form: Form
@@ -63,41 +92,72 @@ class Arithmetic(Frozen):
     step: float = Field(ge=0)  # to which the column is rounded
     low: float
     high: float
+    scores: dict[str, tuple[float, ...]] = Field(default_factory=dict)  # what each key counts, of a labelled parent
+    gaps: Gaps | None = None
+    skips_zero: bool = False  # whether a product of zero says nothing of the column, as last year's income of none
+    has_spare: bool = False
+    needs_value: bool = False  # whether the column is present even where the formula gives nothing
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if len(self.weights) != (len(self.edges) + 2 if self.form == "centre" else len(self.parents)):
             raise ValueError("a relation needs a weight for each of its columns or intervals")
+        if self.gaps and len(self.gaps.fills) != len(self.parents):
+            raise ValueError("a sum with gaps needs a fill for each of its columns")
         return self
 
     @property
     def spans_rows(self) -> bool:
         return self.form in ("total", "mean")
 
+    @property
+    def spare(self) -> str:
+        return part_of(self.column, "spare")
+
+    def terms(self, rows: Arrays) -> list[np.ndarray]:
+        """The parents as numbers."""
+        return [scored(rows[name], self.scores[name]) if name in self.scores else rows[name] for name in self.parents]
+
     def expected(self, rows: Arrays) -> np.ndarray:
-        first = rows[self.parents[0]]
+        """What the formula gives, or NaN."""
         if self.form == "centre":
-            return np.array(self.weights)[interval_of(self.edges, first)]
-        result = np.full(len(first), self.constant)
+            return np.array(self.weights)[interval_of(self.edges, rows[self.parents[0]])]
         with np.errstate(all="ignore"):
             if self.spans_rows:
-                person = np.unique(rows[PERSON], return_inverse=True)[1]
-                total = np.bincount(person, np.nan_to_num(first))
-                return (total if self.form == "total" else total / np.bincount(person, ~np.isnan(first)))[person]
-            for name, weight in zip(self.parents, self.weights, strict=True):
-                term = {"log": np.log, "log1p": np.log1p}.get(self.form, np.asarray)(rows[name])
-                result = result * term**weight if self.form == "product" else result + weight * term
-        return np.where(np.isfinite(result), result, np.nan)
+                return self._over_person(rows[self.parents[0]], rows[PERSON])
+            result = self._within_row(self.terms(rows))
+        is_defined = np.isfinite(result) & (result != 0) if self.skips_zero else np.isfinite(result)
+        return np.where(is_defined, result, np.nan)
+
+    def _over_person(self, values: np.ndarray, person: np.ndarray) -> np.ndarray:
+        person = np.unique(person, return_inverse=True)[1]
+        total = np.bincount(person, np.nan_to_num(values))
+        return (total if self.form == "total" else total / np.bincount(person, ~np.isnan(values)))[person]
+
+    def _within_row(self, parents: list[np.ndarray]) -> np.ndarray:
+        if self.gaps:
+            return self.constant + self.gaps.weighted_sum(np.column_stack(parents), np.array(self.weights))
+        result = np.full(len(parents[0]), self.constant)
+        for parent, weight in zip(parents, self.weights, strict=True):
+            term = {"log": np.log, "log1p": np.log1p}.get(self.form, np.asarray)(parent)
+            result = result * term**weight if self.form == "product" else result + weight * term
+        return result
 
     def mismatch(self, rows: Arrays) -> np.ndarray:
         """0, or 1 for a product, where the relation holds up to rounding, or where it cannot be worked out."""
         values, expected = rows[self.column], self.expected(rows)
         allowed = self.step / 2 * (1 + FLOAT_ERROR) if self.step else FLOAT_ERROR * np.abs(values)
-        holds = np.isnan(expected) | (np.abs(values - expected) <= allowed)
         with np.errstate(all="ignore"):
-            if self.form == "product":
-                return np.where(holds, 1, values / expected)
-            return np.where(holds, 0, rounded(values - expected, self.step))
+            holds = np.isnan(expected) | (np.abs(values - expected) <= allowed)
+            left_over = values / expected if self.form == "product" else rounded(values - expected, self.step)
+        return np.where(holds, float(self.form == "product"), np.where(np.isnan(values), values, left_over))
+
+    def variables(self, rows: Arrays) -> Arrays:
+        """What is altered in the column's place."""
+        variables = {self.column: self.mismatch(rows)}
+        if self.has_spare:
+            variables[self.spare] = np.where(np.isnan(self.expected(rows)), rows[self.column], np.nan)
+        return variables
 
     def is_touched(self, old: Arrays, new: Arrays) -> np.ndarray:
         return differs(self.expected(old), self.expected(new))
@@ -107,15 +167,34 @@ class Arithmetic(Frozen):
         before, expected, mismatch = old[self.column], self.expected(new), new[self.column]
         with np.errstate(all="ignore"):
             values = rounded(expected * mismatch if self.form == "product" else expected + mismatch, self.step)
-        values = np.where(np.isnan(expected) & np.isnan(self.expected(old)), before, values)
-        outside = (values < np.fmin(self.low, before)) | (values > np.fmax(self.high, before))
-        complete = np.logical_and.reduce([~np.isnan(new[name]) for name in self.parents])
-        return values, ~outside & ~(complete & np.isnan(expected) & ~np.isnan(before))
+        values = np.where(np.isnan(mismatch), mismatch, values)  # with the tag of its code
+        is_undefined = np.isnan(expected)
+        if self.has_spare:
+            values = np.where(is_undefined, new[self.spare], values)
+            is_lost = np.zeros_like(is_undefined)
+        else:
+            values = np.where(is_undefined & np.isnan(self.expected(old)), before, values)
+            is_complete = ~np.isnan(self.terms(new)).any(axis=0)
+            is_lost = is_undefined & is_complete & ~np.isnan(before)  # as by a division by zero
+        if self.needs_value:
+            is_lost |= is_undefined & np.isnan(values)
+        is_outside = (values < np.fmin(self.low, before)) | (values > np.fmax(self.high, before))
+        return values, ~is_outside & ~is_lost
+
+    def is_plausible(self, values: np.ndarray) -> np.ndarray:
+        """Whether values that may lie outside the fitted range lie so near it that they could still be real."""
+        margin = NEAR_THE_RANGE * (self.high - self.low)
+        lowest = max(self.low - margin, min(self.low, self.step)) if self.low >= 0 else self.low - margin
+        return (values >= lowest) & (values <= self.high + margin)
 
 
 def with_mismatches(values: Arrays, relations: Sequence[Recode | Arithmetic]) -> Arrays:
     """What is altered in place of each column: the column itself, or its mismatch."""
-    return values | {one.column: one.mismatch(values) for one in relations if isinstance(one, Arithmetic)}
+    variables = dict(values)
+    for relation in relations:
+        if isinstance(relation, Arithmetic):
+            variables |= relation.variables(values)
+    return variables
 
 
 class Order(Frozen):
@@ -124,6 +203,10 @@ class Order(Frozen):
     first: str
     second: str
     strict: bool  # nor equal to it
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.second, self.first
 
     def broken(self, rows: Arrays) -> np.ndarray:
         return rows[self.first] >= rows[self.second] if self.strict else rows[self.first] > rows[self.second]
@@ -147,13 +230,17 @@ class Parts(Frozen):
         return [self.column, *(part_of(self.column, str(i)) for i in range(len(self.periods)))]
 
     def split(self, values: np.ndarray) -> Arrays:
-        found, values = [], values.clip(-1e300, 1e300)
+        parts, rest = [], values.clip(-1e300, 1e300)
         for period in self.periods:
-            found.append(np.floor(values / period) * period)
-            values = rounded(values - found[-1], self.step)
-        return dict(zip(self.names, [*found, values], strict=True))
+            parts.append(np.floor(rest / period) * period)
+            rest = rounded(rest - parts[-1], self.step)
+        coarse = np.where(np.isnan(values), values, parts[0])  # it alone carries the tag of a missing code
+        fine = [np.where(np.isnan(values), np.nan, part) for part in (*parts[1:], rest)]
+        return dict(zip(self.names, [coarse, *fine], strict=True))
 
     def join(self, parts: Arrays) -> np.ndarray:
-        """The first and the last period are only partly within the range."""
+        """The first and the last period are only partly within the range, so a value outside moves in by one."""
         values = np.sum([parts[name] for name in self.names], axis=0)
-        return rounded(values + self.periods[0] * ((values < self.low) * 1 - (values > self.high)), self.step)
+        inwards = (values < self.low).astype(int) - (values > self.high)
+        joined = rounded(values + self.periods[0] * inwards, self.step)
+        return np.where(np.isnan(parts[self.column]), parts[self.column], joined)

@@ -1,11 +1,12 @@
 """One column of a `columns` release as a few states: which state a cell is in, and how a state's values are drawn.
 
-Every kind of column is handled as floats, with NaN for a missing cell: numbers as they are, dates as microseconds
-since 1970, and categories as their place among the column's common ones.
+Every kind of column is handled as floats: numbers as they are, dates as microseconds since 1970, and categories as
+their place among the column's common ones. A missing cell is NaN. A declared missing code, such as "Refused", is a NaN
+with a tag in its spare bits, as in R's haven package, so no sum or order can take it for a number.
 """
 
 from functools import cached_property
-from typing import Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -17,6 +18,8 @@ from veilset.store.frozen import Frozen
 Arrays: TypeAlias = dict[str, np.ndarray]  # one array of rows for each column
 
 MOST_DECIMALS = 9  # a number that needs more counts as not rounded
+NAN_BITS = np.array(np.nan).view(np.int64)
+TAG_BITS = 0xFF
 
 
 def part_of(column: str, part: str) -> str:
@@ -26,6 +29,22 @@ def part_of(column: str, part: str) -> str:
 
 def column_of(variable: str) -> str:
     return variable.partition("\x1f")[0]
+
+
+def tagged_nan(tags: np.ndarray) -> np.ndarray:
+    """Missing values that carry these tags. Tag 0 is a plain NaN."""
+    return (tags.astype(np.int64) | NAN_BITS).view(float)
+
+
+def tags_of(values: np.ndarray) -> np.ndarray:
+    """The tag of each missing value, and 0 for a value that is present."""
+    return np.where(np.isnan(values), np.asarray(values, float).view(np.int64) & TAG_BITS, 0)
+
+
+def differs(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Like `!=`, but missing values are equal where their tags are."""
+    both_missing = np.isnan(left) & np.isnan(right)
+    return np.where(both_missing, tags_of(left) != tags_of(right), left != right)
 
 
 def interval_of(edges: tuple[float, ...], values: np.ndarray) -> np.ndarray:
@@ -39,8 +58,13 @@ def rounded(values: np.ndarray, step: np.ndarray | float) -> np.ndarray:
     return np.where(step, np.where(step % 1, multiples.round(MOST_DECIMALS), multiples), values) + 0.0
 
 
-def differs(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    return (one != other) & ~(np.isnan(one) & np.isnan(other))
+def significant(values: np.ndarray, digits: int) -> np.ndarray:
+    """As they would be read back from text with this many significant digits, of which there are at most 15."""
+    with np.errstate(all="ignore"):
+        decimals = digits - 1 - np.floor(np.log10(np.abs(values)))
+        scale = 10.0 ** np.abs(decimals)
+        short = np.where(decimals >= 0, np.rint(values * scale) / scale, np.rint(values / scale) * scale)
+    return np.where(np.isfinite(short), short, values)
 
 
 class Piece(Frozen):
@@ -53,17 +77,54 @@ class Piece(Frozen):
     step: float = Field(default=0, ge=0)
 
 
+class Lattice(Frozen):
+    """The readings of an instrument in another unit: origin + k × unit for a whole k, rounded to `step`."""
+
+    origin: float
+    unit: float = Field(gt=0)
+    step: float = Field(ge=0)
+
+    def nearest(self, values: np.ndarray) -> np.ndarray:
+        return rounded(self.origin + np.rint((values - self.origin) / self.unit) * self.unit, self.step)
+
+
+class Precision(Frozen):
+    """How a column's true numbers were stored. An altered one is stored likewise, or its digits would mark it."""
+
+    lattice: Lattice | None = None
+    single: bool = False  # as a 32-bit float, which holds 62.48 as 62.47999954
+    # Significant digits, where the numbers were written as text. The fewest just tell 32-bit floats apart.
+    digits: Annotated[int, Field(ge=1, le=15)] | Literal["fewest"] | None = None
+
+    def applied(self, values: np.ndarray) -> np.ndarray:
+        stored = self.lattice.nearest(values) if self.lattice else values
+        if self.single:
+            with np.errstate(over="ignore"):
+                stored = stored.astype(np.float32).astype(float)
+        if self.digits == "fewest":
+            stored = stored.astype(np.float32).astype(str).astype(float)
+        elif self.digits:
+            stored = significant(stored, self.digits)
+        return np.where(np.isfinite(stored), stored, values)
+
+
 class Variable(Frozen):
-    """The states are the intervals between `edges`, and then the missing cells."""
+    """Its states are the intervals between `edges`, then each common missing code, and last the other missing cells."""
 
     kind: Kind
     keys: tuple[str, ...] = ()  # the common categories, as a Reader reads them
     spellings: tuple[str, ...] = ()  # how the fitted table wrote them
+    ordered: bool = False  # whether the keys are in an order that means something
     pooled: str | None = None  # what stands for all other categories, where the column can hold text
-    blank: str | None = None  # how it wrote a missing cell
+    drops_levels: bool = False  # whether a type that lists its categories loses those that were pooled
+    blank: str | None = None  # how the fitted table wrote a missing cell
     codes: tuple[float, ...] = ()  # numbers that its file declared to mean no answer
+    code_ranges: tuple[tuple[float, float], ...] = ()  # the same as intervals, which also hold codes that nobody gave
+    code_labels: dict[str, str] = Field(default_factory=dict)  # the same for categories: each key, and its spelling
+    code_states: int = Field(default=0, ge=0, le=TAG_BITS)  # so many of the first codes, or labels, have a state each
     date_format: str = "%Y-%m-%d"  # of dates that come as text
     calendar: Literal["any", "weekdays", "months"] = "any"  # the days on which its dates fall
+    precision: Precision = Precision()
     edges: tuple[float, ...] = ()
     pieces: tuple[Piece, ...] = ()  # in the order of their states
     redrawn: tuple[int, ...] = ()  # states whose exact values leak, so that even a cell that stays in one is drawn anew
@@ -76,18 +137,37 @@ class Variable(Frozen):
             raise ValueError("a column's states are out of order or out of range")
         if not len(set(self.keys)) == len(self.keys) == len(self.spellings):
             raise ValueError("each category needs one key and one spelling")
+        if self.code_states > len(self.code_labels if self.is_category else self.codes):
+            raise ValueError("a state of missing cells has no code")
         return self
 
     @property
     def size(self) -> int:
-        return len(self.edges) + 2
+        return self.present_states + self.code_states + 1
+
+    @property
+    def present_states(self) -> int:
+        """How many states hold values. Those of missing cells come after them."""
+        return len(self.edges) + 1
 
     @property
     def is_category(self) -> bool:
         return self.kind in ("category", "boolean")
 
     def states(self, values: np.ndarray) -> np.ndarray:
-        return interval_of(self.edges, values)
+        states = interval_of(self.edges, values)
+        if not self.code_states:
+            return states
+        tags = tags_of(values)
+        missing = np.where((tags > 0) & (tags <= self.code_states), self.present_states + tags - 1, self.size - 1)
+        return np.where(np.isnan(values), missing, states)
+
+    def is_code(self, values: np.ndarray) -> np.ndarray:
+        """Which numbers the column's file declared to mean no answer."""
+        is_code = np.isin(values, self.codes)
+        for low, high in self.code_ranges:
+            is_code |= (values >= low) & (values <= high)
+        return is_code
 
     def confined(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The values with none that a reader could single out, and where the cells must be written anew.
@@ -97,30 +177,43 @@ class Variable(Frozen):
         if self.is_category:
             return values, values == len(self.keys)
         if not self.pieces:
-            return np.full(len(values), np.nan), ~np.isnan(values)
-        low, high = self._pieces[2].min(), self._pieces[3].max()
+            is_present = ~np.isnan(values)
+            return np.where(is_present, np.nan, values), is_present
+        _, _, lows, highs, _ = self._pieces
+        low, high = lows.min(), highs.max()
         stray = (values < 2 * low - high) | (values > 2 * high - low)
         return np.where(stray, values.clip(low, high), values), stray
 
     @cached_property
     def _pieces(self) -> np.ndarray:
-        """Rows of where each piece starts and how wide it is, counting each state as 1, then low, high and step."""
+        """5 by pieces: where each starts and how wide it is, counting each state as 1, then low, high and step."""
         table = np.array([(p.state, p.share, p.low, p.high, p.step) for p in self.pieces]).reshape(-1, 5)
-        state = table[:, 0].astype(int)
-        width = table[:, 1] / np.bincount(state, table[:, 1])[state]
+        state, share = table[:, 0].astype(int), table[:, 1]
+        width = share / np.bincount(state, share)[state]
         before = np.cumsum(width) - width
-        return np.vstack([state + (before - before[np.searchsorted(state, state)]), width, table[:, 2:].T])
+        before_in_state = before - before[np.searchsorted(state, state)]
+        return np.vstack([state + before_in_state, width, table[:, 2:].T])
 
     def draw(self, states: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-        """A value of each state, distributed and rounded as in the fitted table."""
-        values, present = np.full(len(states), np.nan), states < self.size - 1
-        if not present.any():
+        """A value of each state, distributed and rounded as in the fitted table, by inverse transform sampling."""
+        is_present = states < self.present_states
+        has_code = ~is_present & (states < self.size - 1)
+        values = tagged_nan(np.where(has_code, states - self.present_states + 1, 0))
+        if not is_present.any() or not self.pieces:
             return values
-        place = states[present] + uniforms[present]
-        start, width, low, high, step = self._pieces[:, np.searchsorted(self._pieces[0], place, side="right") - 1]
-        between = low - step / 2 + (place - start) / width * (high - low + step)
-        values[present] = self._on_calendar(np.clip(rounded(between, step), low, high))
+        place = states[is_present] + uniforms[is_present]
+        piece = np.maximum(np.searchsorted(self._pieces[0], place, side="right") - 1, 0)
+        start, width, low, high, step = self._pieces[:, piece]
+        within = low - step / 2 + (place - start) / width * (high - low + step)
+        values[is_present] = self._on_calendar(np.clip(rounded(within, step), low, high))
         return values
+
+    def as_stored(self, values: np.ndarray) -> np.ndarray:
+        """New values with the precision of the true ones. One that many people share, such as a top code, stays."""
+        if self.precision == Precision():
+            return values
+        shared = [piece.low for piece in self.pieces if piece.low == piece.high and not piece.step]
+        return np.where(np.isin(values, shared), values, self.precision.applied(values))
 
     def _on_calendar(self, values: np.ndarray) -> np.ndarray:
         if self.calendar == "any":
