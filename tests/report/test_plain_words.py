@@ -1,6 +1,7 @@
 """What the owner and the researcher are told about stand-ins, intervals, joins, designs and what to do next."""
 
 import io
+import re
 
 import numpy as np
 import polars as pl
@@ -51,6 +52,10 @@ def test_joins_are_said_wherever_an_id_leaves_and_for_each_column():
     assert "joined from" not in terminal(SURVEY | {"roles": {"sensitive": ["sex"]}})
     assert "will be weaker than they really are" in terminal(record(roles={"id": ["person"]}))
     assert codebook(SURVEY).count("Its effect on a column that you join by id keeps about") == 7
+
+
+def test_no_sentence_runs_into_the_next():
+    assert not re.findall(r"\w+\.[A-Z][a-z ]", f"{codebook(SURVEY)} {words(audit_page(SURVEY))}")
 
 
 def test_without_a_design_the_codebook_warns():

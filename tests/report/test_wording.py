@@ -169,7 +169,7 @@ def test_an_audit_of_a_run_has_its_heading_its_cost_and_its_whole_command():
     assert "What each released column tells about sex" in page
     assert "What each original column tells about sex" in words(audit_page(record()))
     assert "What it cost When the run was fitted (not measured on these rows): 19.7% of the cells" in page
-    assert "researchers get When the run was fitted (not measured on these rows): 200 random" in page
+    assert "researchers get When the run was fitted (not measured on these rows): The same 200" in page
     assert "veilset audit DATA --sensitive 'marital status' --seed 0 --run run" in page
 
 

@@ -66,7 +66,7 @@ def findings(measured: Record) -> Iterator[str]:
         outcomes.append(f"{_some(measured['lost'])} of the clear effects were reversed or halved")
     if measured["invented"] is not None:
         outcomes.append(f"{_some(measured['invented'])} of the effects that are not there appeared")
-    tried = f"{measured['regressions']:,} random regressions were run on the real table and on the release"
+    tried = f"The same {measured['regressions']:,} random regressions were run on the real and the released rows"
     yield f"{tried}: {', and '.join(outcomes)}." if outcomes else f"{tried}."
     yield (
         f"Their confidence intervals overlap by {measured['overlap']:.0%}. "
