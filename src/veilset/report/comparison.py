@@ -50,12 +50,17 @@ def utility_rows(record: Record) -> list[Row]:
     return rows
 
 
+def _similarities(title: str, measured: Record, side: str) -> Row:
+    return {"method": title, **{name: metric[side] for name, metric in measured["reconstruction"]["metrics"].items()}}
+
+
 def reconstruction_rows(record: Record) -> list[Row]:
     """The paper's second table. A metric that is unavailable is None."""
-    found = {one["title"]: one["reconstruction"]["metrics"] for one in record["methods"] if one["reconstruction"]}
-    sides = [(title, metrics, "attack") for title, metrics in found.items()]
-    sides += [("mean image", metrics, "mean_image") for metrics in list(found.values())[:1]]
-    return [{"method": title, **{name: one[side] for name, one in metrics.items()}} for title, metrics, side in sides]
+    rebuilt = [measured for measured in record["methods"] if measured["reconstruction"]]
+    rows = [_similarities(measured["title"], measured, "attack") for measured in rebuilt]
+    if rebuilt:  # the mean image is the same for all methods
+        rows.append(_similarities("mean image", rebuilt[0], "mean_image"))
+    return rows
 
 
 def ablation_rows(record: Record) -> list[Row]:
@@ -89,21 +94,23 @@ def unlearned(record: Record) -> list[str]:
 
 def _notices(record: Record) -> list[str]:
     """Each under the name of its row. The points of an ablation share their method's title."""
-    named = [(one["title"], one) for one in record["methods"]]
+    named = [(measured["title"], measured) for measured in record["methods"]]
     for name, points in record["ablations"].items():
         named += [(f"Ablation, {_name({'ablation': name, **point})}", point["measured"]) for point in points]
-    return [f"{name}: {text}" for name, one in named for text in one["notices"]]
+    return [f"{name}: {text}" for name, measured in named for text in measured["notices"]]
 
 
 def lines(record: Record) -> list[str]:
     """For the terminal."""
-    found, pair = [], None
+    table, heading = [], None
     for row in sorted(utility_rows(record) + ablation_rows(record), key=lambda row: (row["target"], row["sensitive"])):
-        if pair != (pair := f"{row['target']} / {row['sensitive']}"):
-            found.append(f"{pair:<28}  utility  attack    gap")
+        pair = f"{row['target']} / {row['sensitive']}"
+        if pair != heading:
+            heading = pair
+            table.append(f"{pair:<28}  utility  attack    gap")
         figures = row.get("stopped") or f"{row['utility']:7.1%}  {row['attack_accuracy']:6.1%}  {100 * row['gap']:5.1f}"
-        found.append(f"{_name(row):<28}  {figures}")
-    return found + unlearned(record)
+        table.append(f"{_name(row):<28}  {figures}")
+    return table + unlearned(record)
 
 
 def page(record: Record, gallery: Mapping[str, bytes]) -> str:
@@ -115,7 +122,7 @@ def page(record: Record, gallery: Mapping[str, bytes]) -> str:
         rows = [row for row in of(ablation_rows(record), pair) if row["ablation"] == name]
         plot = plots.sweep([row for row in rows if "gap" in row], SWEPT[name], record["sensitive"][pair[1]])
         sweeps.append({"name": name, "setting": SWEPT[name], "pair": pair, "rows": rows, "plot": plot})
-    rebuilt = [one["reconstruction"] for one in record["methods"] if one["reconstruction"]]
+    rebuilt = [measured["reconstruction"] for measured in record["methods"] if measured["reconstruction"]]
     return render(
         "comparison.html",
         **record,

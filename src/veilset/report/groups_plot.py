@@ -1,6 +1,6 @@
 """The groups of a sensitive column before and after a release of vectors."""
 
-import io
+import math
 
 import numpy as np
 
@@ -18,12 +18,17 @@ def _ellipse(shape: Record) -> np.ndarray:
     return shape["mean"] + HALF * circle * np.sqrt(variances.clip(0)) @ axes.T
 
 
+def _cut(name: str) -> str:
+    return name if len(name) <= LEGEND_LABEL else f"{name[: LEGEND_LABEL - 1]}…"
+
+
 def groups(picture: Record) -> str | None:
     if not plots.AVAILABLE:
         return None
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(plots.WIDTH, 2.7 + 0.22 * -(-len(picture["before"]) // 2)), layout="constrained")
+    legend_rows = math.ceil(len(picture["before"]) / 2)
+    figure = Figure(figsize=(plots.WIDTH, 2.7 + 0.22 * legend_rows), layout="constrained")
     panels = figure.subplots(1, 2, sharex=True, sharey=True)
     for axes, side in zip(panels, ("before", "after"), strict=True):
         for i, shape in enumerate(picture[side]):
@@ -31,12 +36,8 @@ def groups(picture: Record) -> str | None:
             axes.fill(x, y, color=f"C{i}", alpha=0.08, linewidth=0)
             axes.plot(x, y, color=f"C{i}", linestyle=("-", "--", ":")[i % 3], linewidth=1.4)
         axes.set(title=side, xticks=[], yticks=[], aspect="equal")
-    names = [
-        name if len(name := one["name"]) <= LEGEND_LABEL else f"{name[: LEGEND_LABEL - 1]}…"
-        for one in picture["before"]
-    ]
+    names = [_cut(shape["name"]) for shape in picture["before"]]
     legend = figure.legend(panels[0].lines, [" "] * len(names), loc="outside lower center", ncols=2, frameon=False)
     for label, name in zip(legend.get_texts(), names, strict=True):
         label.set(text=name, parse_math=False)  # a name is text, even with $ or a leading _
-    figure.savefig(buffer := io.BytesIO(), format="png", dpi=plots.DPI, metadata={"Software": None})
-    return plots.data_uri(buffer.getvalue(), "png")
+    return plots.as_png(figure)

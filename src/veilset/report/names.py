@@ -9,12 +9,13 @@ from markupsafe import Markup, escape
 Record: TypeAlias = dict[str, Any]
 
 LONGEST = 80  # characters of a name that are shown
+CONTROL = r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"  # with those that reorder text, but no newline
 RIGHT_TO_LEFT = r"\u0590-\u08ff\u200f\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
 
 
 def printable(text: str) -> str:
     """With control characters spelled out."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda found: ascii(found[0])[1:-1], text)
+    return re.sub(CONTROL, lambda match: ascii(match[0])[1:-1], text)
 
 
 def short(name: str, longest: int = LONGEST) -> str:
@@ -39,11 +40,11 @@ def shortened(text: str, names: Iterable[str]) -> str:
 def as_html(text: str) -> Markup:
     """Right-to-left words are isolated, or they would draw the figures beside them into their own order.
 
-    A flag stays on one line.
+    A flag or a date stays on one line.
     """
     words = rf"[{RIGHT_TO_LEFT}](?:[{RIGHT_TO_LEFT}\d _-]*[{RIGHT_TO_LEFT}])?\w*"
     isolated = re.sub(words, r"<bdi>\g<0></bdi>", str(escape(printable(text))))
-    return Markup(re.sub(r"(?<!\S)--[a-z-]{2,20}", r'<span class="flag">\g<0></span>', isolated))
+    return Markup(re.sub(r"(?<!\S)--[a-z-]{2,20}|\b\d{4}-\d\d-\d\d\b", r'<span class="flag">\g<0></span>', isolated))
 
 
 def joined(names: Iterable[str], most: int = 8) -> str:

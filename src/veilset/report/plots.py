@@ -28,20 +28,26 @@ def data_uri(content: bytes, kind: str) -> str:
     return Markup(f"data:image/{kind};base64,{base64.b64encode(content).decode()}")
 
 
+def as_png(figure: "Figure") -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=DPI, metadata={"Software": None})
+    return data_uri(buffer.getvalue(), "png")
+
+
 def trade_off(
-    own: Sequence[Record], others: Sequence[Record], metric: str, limit: float | None = None, title: str = ""
+    releases: Sequence[Record], others: Sequence[Record], metric: str, limit: float | None = None, title: str = ""
 ) -> str:
-    """`own` is the release, with its `interval`, or the releases along a frontier.
+    """`releases` holds the audited one, with its `interval`, or those along a frontier.
 
     Points often lie on each other, so their names stand in the legend, and their markers differ.
     """
     figure = _figure(3.1)
     axes = figure.subplots()
-    x, y = [point["attack_auc"] for point in own], [point["utility"] for point in own]
+    x, y = [point["attack_auc"] for point in releases], [point["utility"] for point in releases]
     axes.plot(x, y, color=ACCENT, linewidth=1)
-    for i, point in enumerate(own):
-        size, colour = 6 + 6 * (i + 1) / (len(own) + 1), f"C{i}" if i else ACCENT
-        axes.plot(x[i], y[i], "o", color=colour, markersize=size, zorder=3 - i / len(own), label=point["name"])
+    for i, point in enumerate(releases):
+        size, colour = 6 + 6 * (i + 1) / (len(releases) + 1), f"C{i}" if i else ACCENT
+        axes.plot(x[i], y[i], "o", color=colour, markersize=size, zorder=3 - i / len(releases), label=point["name"])
         if "interval" in point:
             axes.plot(point["interval"], [y[i]] * 2, "|-", color=ACCENT, label="its 95% interval")
     for point, marker in zip(others, cycle(MARKERS)):
@@ -109,5 +115,4 @@ def _finish(figure: "Figure") -> str:
         if extent.width / figure.dpi <= WIDTH:
             break
     figure.set_figheight(figure.get_figheight() + extent.height / figure.dpi)
-    figure.savefig(buffer := io.BytesIO(), format="png", dpi=DPI, metadata={"Software": None})
-    return data_uri(buffer.getvalue(), "png")
+    return as_png(figure)

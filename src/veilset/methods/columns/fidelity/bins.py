@@ -46,10 +46,13 @@ def _edges(values: np.ndarray, kind: Kind) -> np.ndarray:
         rest = values[values != distinct[counts.argmax()]]
         edges = np.append(edges, np.quantile(rest, [0.25, 0.5, 0.75], method="lower"))
     edges = np.unique(edges)
-    gaps = np.diff(edges).min() if len(edges) > 1 else max(np.abs(edges[0]), 1)
-    decimals = -int(np.floor(np.log10(gaps / 2)))
-    rounded = edges.round(min(decimals, 0) if kind == "date" or not (values % 1).any() else decimals)
-    return np.unique(np.where(counts[np.searchsorted(distinct, edges)] >= limits.FEWEST_IN_BIN, edges, rounded))
+    # An edge that few rows share may be one person's value, so it is rounded as far as the edges stay apart.
+    smallest_gap = np.diff(edges).min() if len(edges) > 1 else max(np.abs(edges[0]), 1)
+    decimals = -int(np.floor(np.log10(smallest_gap / 2)))
+    is_whole = kind == "date" or not (values % 1).any()
+    rounded = edges.round(min(decimals, 0) if is_whole else decimals)
+    is_common = counts[np.searchsorted(distinct, edges)] >= limits.FEWEST_IN_BIN
+    return np.unique(np.where(is_common, edges, rounded))
 
 
 def bins_of(column: pl.Series, kind: Kind) -> NamedBins:
@@ -60,9 +63,10 @@ def bins_of(column: pl.Series, kind: Kind) -> NamedBins:
         ends = [_text(edge, kind) for edge in edges]
         between = (f"{low} to {high}" for low, high in pairwise(ends))
         return NamedBins([f"up to {ends[0]}", *between, f"over {ends[-1]}", MISSING], edges=edges)
-    counts = (
-        (cells if is_number else cells.filter(cells != OTHER)).value_counts().sort("count", "value", descending=True)
-    )
+    named = cells if is_number else cells.filter(cells != OTHER)
+    counts = named.value_counts().sort("count", "value", descending=True)
     common = counts.filter(pl.col("count") >= limits.FEWEST_SHARING)["value"].head(MOST_VALUES)
-    common = common.sort() if is_number else common
-    return NamedBins([*(_text(one, kind) if is_number else one for one in common), OTHER, MISSING], values=common)
+    if not is_number:
+        return NamedBins([*common, OTHER, MISSING], values=common)
+    common = common.sort()
+    return NamedBins([*(_text(value, kind) for value in common), OTHER, MISSING], values=common)

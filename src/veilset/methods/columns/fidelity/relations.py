@@ -10,7 +10,10 @@ RIDGE = 5.0  # in rows: a bin with few more than these has little say
 
 
 class CrossTables:
-    """`places` holds each column's bins, which are fewer than its `sizes`. The weights have a mean of one."""
+    """All cross tables at once: XᵀWX, where X has an indicator for each bin of each column, for each half of the rows.
+
+    `places` holds each column's bins, which are fewer than its `sizes`. The weights have a mean of one.
+    """
 
     def __init__(self, places: Sequence[np.ndarray], sizes: Sequence[int], weights: np.ndarray) -> None:
         ends = np.cumsum([0, *sizes])
@@ -19,18 +22,25 @@ class CrossTables:
         starts = np.arange(0, cells.size + 1, len(sizes))
         rows = sparse.csr_array((np.sqrt(weights).repeat(len(sizes)), cells.ravel(), starts), (len(weights), ends[-1]))
         self.halves = [(rows[half::2].T @ rows[half::2]).toarray() for half in (0, 1)]
-        self.effective_rows = weights.sum() ** 2 / (weights**2).sum()
+        self.effective_rows = weights.sum() ** 2 / (weights**2).sum()  # Kish's
 
     def associations(self) -> dict[tuple[int, int], float]:
-        """Cramér's V of each pair, less what chance would give."""
+        """Cramér's V of each pair, less what chance would give (Bergsma, 2013).
+
+        For a cross table of r × c used bins, φ² = Σ nᵢⱼ² / (nᵢ nⱼ) − 1. Chance gives it (r − 1)(c − 1) / n, and
+        V = √((φ² − that) / min(r − 1, c − 1)).
+        """
         counts = self.halves[0] + self.halves[1]
-        totals, found = np.diag(counts), {}
+        totals = np.diag(counts)
         squares = counts**2 / np.maximum(np.outer(totals, totals), 1e-300)
-        used = [int((totals[span] > 0).sum()) - 1 for span in self.spans]
-        for i, j in combinations(range(len(used)), 2):
-            beyond_chance = squares[self.spans[i], self.spans[j]].sum() - 1 - used[i] * used[j] / self.effective_rows
-            found[i, j] = float(np.sqrt(np.clip(beyond_chance / max(min(used[i], used[j]), 1), 0, 1)))
-        return found
+        degrees = [int((totals[span] > 0).sum()) - 1 for span in self.spans]
+        associations = {}
+        for i, j in combinations(range(len(degrees)), 2):
+            phi_squared = squares[self.spans[i], self.spans[j]].sum() - 1
+            by_chance = degrees[i] * degrees[j] / self.effective_rows
+            largest = max(min(degrees[i], degrees[j]), 1)
+            associations[i, j] = float(np.sqrt(np.clip((phi_squared - by_chance) / largest, 0, 1)))
+        return associations
 
     def _centred(self, counts: np.ndarray) -> np.ndarray:
         totals = np.diag(counts)
@@ -39,18 +49,20 @@ class CrossTables:
     def predicted(self, ordered: Sequence[bool]) -> list[float | None]:
         """Each column's R² from the others: a ridge regression on half of the rows, scored on the other half.
 
-        An `ordered` column is predicted as the rank of its bin, and any other as an indicator of each bin.
+        An `ordered` column is predicted as the rank of its bin, and any other as an indicator of each bin. One inverse
+        P of all bins' covariance serves every column: the residuals of its bins S on all others are X P[:, S] P[S, S]⁻¹.
         """
         fitting, scoring = map(self._centred, self.halves)
         precision = np.linalg.inv(fitting + RIDGE * np.eye(len(fitting)))
-        found: list[float | None] = []
+        r_squared: list[float | None] = []
         for span, is_ordered in zip(self.spans, ordered, strict=True):
-            outcome = np.eye(span.stop - span.start)
+            outcome = np.eye(span.stop - span.start)  # bins × outcomes
             if is_ordered:  # the missing cells stand in the middle
-                known = np.diag(self.halves[0])[span][:-1]
-                outcome = np.append((np.cumsum(known) - known / 2) / max(known.sum(), 1e-300), 0.5)[:, None]
-            # These columns of the inverse give the errors of the regression on all other columns.
-            errors = precision[:, span] @ np.linalg.solve(precision[span, span], outcome)
+                filled = np.diag(self.halves[0])[span][:-1]
+                ranks = (np.cumsum(filled) - filled / 2) / max(filled.sum(), 1e-300)
+                outcome = np.append(ranks, 0.5)[:, None]
+            residual_weights = precision[:, span] @ np.linalg.solve(precision[span, span], outcome)
+            unexplained = (residual_weights * (scoring @ residual_weights)).sum()
             variance = (outcome * (scoring[span, span] @ outcome)).sum()
-            found.append(max(1 - (errors * (scoring @ errors)).sum() / variance, 0.0) if variance > 1e-6 else None)
-        return found
+            r_squared.append(max(1 - unexplained / variance, 0.0) if variance > 1e-6 else None)
+        return r_squared
