@@ -98,12 +98,16 @@ def test_a_high_figure_on_validation_rows_is_explained_beside_a_pass():
     assert "does not count by itself" not in words(audit_page(audit))
     audit["sensitive"]["sex"]["attackers"][0]["validation_auc"] = 0.749
     assert "The 0.749 on the validation rows is over the limit, and does not count" in words(audit_page(audit))
+    audit["sensitive"]["sex"]["attackers"][0]["has_seen_validation"] = True
+    assert "0.749" not in words(audit_page(audit))
 
 
 @pytest.mark.parametrize("said", [first_screen, terminal])
 def test_the_worst_single_known_column_stands_on_the_first_screen(said):
     audit = record()
-    figures = {key: {"auc": auc} for key, auc in {"alone": 0.541, "together": 0.8, "added": 0.75}.items()}
+    figures = {
+        key: {"auc": auc, "interval": (0, 1)} for key, auc in {"alone": 0.541, "together": 0.8, "added": 0.75}.items()
+    }
     audit["sensitive"]["sex"]["single_known"] = {"column": "job", **figures}
     assert "true job guesses sex at AUC 0.541 without the release, and at 0.800 with it" in said(audit)
     assert "0.750, which is over your limit" in said(audit)

@@ -70,8 +70,8 @@ FAILURES = {
         "Limit Leakage of sex if equal rows are copies (attack AUC) 0.900",
     ),
     "more rows": (
-        changed(leak={"projection": {"auc": 0.71, "upper": 0.75, "columns": ["pay"], "growth": 4}}),
-        "4 times as many rows",
+        changed(leak={"projection": {"auc": 0.71, "upper": 0.75, "columns": ["pay"], "growth": 4}}, is_fitted=False),
+        "Bring a table of about 10,000 rows",
         "Limit Leakage of sex with more labelled rows 0.710 up to 0.750 0.72: open",
     ),
     "vectors of few rows": (
@@ -120,8 +120,9 @@ def test_the_verdict_stands_above_the_signatures(verdict):
 @pytest.mark.parametrize("run", ["format1-table", "format2-columns"])
 def test_a_verdict_under_earlier_rules_says_so(said, run):
     audit = record(run)
-    assert "This verdict is from the earlier audit" in said(audit | {"rules": audit["rules"] - 1})
+    assert "This verdict is from the earlier audit" in said(audit | {"rules": 2})
     assert "This verdict is from" not in said(audit)
+    assert "This verdict is from" not in said(record("format3-columns", rules=3))
 
 
 def test_a_group_that_fails_stands_before_the_mean():

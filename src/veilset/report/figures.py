@@ -44,7 +44,7 @@ def _of_attack(
         label = f"{subject}, for the most exposed (at least this many times the odds)"
         lowest = Figure(label, max(exposure["ratio"], 1), limit=exposure["limit"], decimals=1)
         yield lowest
-        if lowest.value > 1 and not lowest.state and (exposure.get("estimate") or 0) > exposure["limit"]:
+        if lowest.value > 1 and not lowest.state and (exposure["estimate"] or 0) > exposure["limit"]:
             yield replace(lowest, label=f"{subject}, for the most exposed (best estimate)", value=exposure["estimate"])
 
 

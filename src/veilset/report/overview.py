@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from veilset.audit.record import RULES
+from veilset.audit.record import Audit
+from veilset.audit.verdict import needs_renewal
 from veilset.report import privacy, usefulness
 from veilset.report.names import Record, joined
 
@@ -24,7 +25,8 @@ class Answer:
 
 
 def is_earlier(audit: Record) -> bool:
-    return audit["rules"] < RULES
+    """Whether the verdict is from rules that could have missed a leak in this release."""
+    return needs_renewal(Audit.model_validate(audit))
 
 
 def is_set(audit: Record, flag: str) -> bool:
@@ -42,8 +44,9 @@ def title(audit: Record) -> str:
 
 
 def meaning(audit: Record) -> str:
+    columns = [name for name, leak in audit["sensitive"].items() if not leak["crossed"]]
     deciding = [name for name, leak in audit["sensitive"].items() if leak["verdict"] == audit["verdict"]]
-    names = joined(deciding or audit["sensitive"])
+    names = joined([name for name in deciding if name in columns] or deciding or columns)
     if audit["verdict"] == "FAIL":
         return f"This release gives {names} away more than your limit allows."
     if audit["verdict"] == "INCONCLUSIVE":

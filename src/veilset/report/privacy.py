@@ -36,13 +36,14 @@ def _beside_known(known: Record) -> str:
     return f"The release adds {added} to what the recipient learns from {joined(known['columns'])} ({figures})."
 
 
-def _beside_one_cell(name: str, single: Record, limit: float) -> str:
-    added = single["added"]["auc"]
+def _beside_one_cell(name: str, single: Record, audit: Record) -> str:
+    added, limit = single["added"]["auc"], audit["max_attack_auc"]
+    caveat = " Stand-ins lower that, and are not counted here." if audit["stand_ins"] else ""
     return (
         f"Someone who already knows a person's true {single['column']} guesses {name} at AUC "
         f"{single['alone']['auc']:.3f} without the release, and at {single['together']['auc']:.3f} with it. "
-        f"So it adds as much as {added:.3f}{', which is over your limit' if added > limit else ''}. "
-        "The verdict covers such a recipient only if you name the column with --quasi."
+        f"So it adds as much as {added:.3f}{', which is over your limit' if added > limit else ''}.{caveat} "
+        "The verdict does not cover this. If a recipient could look that column up, name it with --quasi."
     )
 
 
@@ -68,8 +69,8 @@ def leakage(audit: Record) -> Iterator[str]:
         yield f"{attack} guessed {name} at AUC {leak['attack_auc']:.3f}{against}."
         if leak["known"]:
             yield _beside_known(leak["known"])
-        if leak.get("single_known"):
-            yield _beside_one_cell(name, leak["single_known"], audit["max_attack_auc"])
+        if leak["single_known"]:
+            yield _beside_one_cell(name, leak["single_known"], audit)
         if leak["verdict"] == "PASS" and (certified := leak["certified_balanced_accuracy"]):
             yield (
                 f"From one row, no attacker can guess right more than {certified:.1%} of the time, with all groups "
@@ -91,7 +92,7 @@ def worst_exposure(leak: Record) -> Record | None:
 
 
 def _exposed(name: str, exposure: Record, recipient: str = "") -> Iterator[str]:
-    ratio, limit, estimate = exposure["ratio"], exposure["limit"], exposure.get("estimate")
+    ratio, limit, estimate = exposure["ratio"], exposure["limit"], exposure["estimate"]
     if ratio <= 1:
         yield f"No small group of people was found whose {name} is much easier to guess{recipient}."
         return

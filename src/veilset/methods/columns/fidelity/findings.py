@@ -13,7 +13,7 @@ from veilset.methods.columns.fidelity.estimates import Z
 from veilset.methods.columns.fidelity.random_regressions import Fit, Moments, RandomRegressions
 
 CLEAR, NULL = 4, 2  # a finding's distance from zero, in standard errors
-FEWEST_FINDINGS = 5  # different pairs of an outcome and a predictor behind a share. Fewer give None, and not noise
+FEWEST_PAIRS = 3  # of columns, behind a share of findings. Fewer give None, and not noise
 MOST_WIDENING = 100.0
 
 
@@ -25,18 +25,18 @@ class TrueFindings:
     usable: list[int]  # among the models
     coefficients: np.ndarray
     errors: np.ndarray
-    pairs: np.ndarray  # a number for each pair of an outcome and a predictor, which many regressions may share
+    pairs: np.ndarray  # for each coefficient, a number for its pair of columns, which many regressions may share
 
     @classmethod
     def of(cls, true: Moments) -> Self:
         fits = {i: fit for i, fit in enumerate(true.fits()) if fit and not fit.is_identity and fit.errors.all()}
-        models, count = [true.regressions.models[i] for i in fits], true.regressions.terms.count
+        models, terms = [true.regressions.models[i] for i in fits], true.regressions.terms
         return cls(
             true.regressions,
             usable=list(fits),
             coefficients=_end_to_end([fit.coefficients for fit in fits.values()]),
             errors=_end_to_end([fit.errors for fit in fits.values()]),
-            pairs=_end_to_end([model.outcome * count + model.predictors[1:] for model in models]),
+            pairs=_end_to_end([terms.pairs(model.outcome, model.predictors[1:]) for model in models]),
         )
 
     @property
@@ -45,7 +45,7 @@ class TrueFindings:
 
     def are_enough(self, chosen: np.ndarray) -> bool:
         """A table of a few columns has few pairs at all, and a share of those is exact."""
-        fewest = min(FEWEST_FINDINGS, len(self.regressions.terms.columns) - 1)
+        fewest = min(FEWEST_PAIRS, len(self.regressions.terms.columns) - 1)
         return len(np.unique(self.pairs[chosen])) >= max(fewest, 1)
 
     def compared_with(self, release: Moments) -> Findings:

@@ -49,8 +49,8 @@ class CrossTables:
     def predicted(self, ordered: Sequence[bool]) -> list[float | None]:
         """Each column's R² from the others: a ridge regression on half of the rows, scored on the other half.
 
-        An `ordered` column is predicted as the rank of its bin, and any other as an indicator of each bin. One inverse
-        P of all bins' covariance serves every column: the residuals of its bins S on all others are X P[:, S] P[S, S]⁻¹.
+        An `ordered` column is predicted as the rank of its bin, and any other as an indicator of each bin. The inverse
+        P of all bins' covariance serves every column: the residuals of its bins S are X P[:, S] P[S, S]⁻¹.
         """
         fitting, scoring = map(self._centred, self.halves)
         precision = np.linalg.inv(fitting + RIDGE * np.eye(len(fitting)))

@@ -62,6 +62,12 @@ class Terms:
                 self._spreads.append(np.nanstd(values, axis=1, keepdims=True))
                 self.count += len(values)
 
+    def pairs(self, term: int, others: np.ndarray) -> np.ndarray:
+        """A number for the two columns of `term` and of each of the `others`, whichever comes first."""
+        starts = [places[0] for places in self.places]
+        column, other_columns = np.searchsorted(starts, term, "right"), np.searchsorted(starts, others, "right")
+        return np.minimum(column, other_columns) * self.count + np.maximum(column, other_columns)
+
     def matrix(self, table: Table) -> np.ndarray:
         """Terms × rows, in 32 bits."""
         matrix = np.ones((self.count, table.cells.height), np.float32)
