@@ -38,10 +38,10 @@ def _labels(values: Any, default: str, taken: Sequence[str]) -> pl.DataFrame:
     if hasattr(values, "columns"):
         frame = as_frame(values)
     else:
-        array = np.asarray(values).reshape(len(np.asarray(values)), -1)
-        frame = _from_array(
-            array, [default] if array.shape[1] == 1 else [f"{default}{i}" for i in range(array.shape[1])]
-        )
+        array = np.asarray(values)
+        array = array.reshape(len(array), -1)
+        names = [default] if array.shape[1] == 1 else [f"{default}{i}" for i in range(array.shape[1])]
+        frame = _from_array(array, names)
     return frame.rename(lambda name: f"{name} ({default})" if name in taken else name)
 
 
@@ -96,31 +96,32 @@ class VeilsetTransformer(TransformerMixin, BaseEstimator):
         if self._reads_vectors:
             return read_table(np.asarray(X))
         names = list(_check_feature_names_in(self))
-        return (
-            as_frame(X).select(pl.nth(i).alias(name) for i, name in enumerate(names))
-            if is_frame
-            else _from_array(X, names)
-        )
+        if not is_frame:
+            return _from_array(X, names)
+        return as_frame(X).select(pl.nth(i).alias(name) for i, name in enumerate(names))
+
+    def _is_vectors(self, X: Any, y: Any) -> bool:
+        """Whether X is an array in which each row is one vector."""
+        if hasattr(X, "columns") or self.keep:
+            return False
+        if self.release:
+            return self.release == "vector"
+        array = np.asarray(X)
+        return y is None and array.ndim == 2 and array.dtype.kind == "f" and array.shape[1] >= FEWEST_NUMBERS
 
     def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None, groups: Any = None) -> Self:
         """`groups` names each row's person. A column of X that has the name of a sensitive feature is left out."""
         if y is None and self.release == "score":
             raise InputError("VeilsetTransformer requires y to be passed, but the target y is None.")
-        array = None if hasattr(X, "columns") or self.keep else np.asarray(X)
-        is_wide = array is not None and array.ndim == 2 and array.dtype.kind == "f" and array.shape[1] >= FEWEST_NUMBERS
-        # Whether each row of an array is one vector.
-        self._reads_vectors = (
-            array is not None if self.release == "vector" else is_wide and y is None and not self.release
-        )
+        self._reads_vectors = self._is_vectors(X, y)
         inputs = self._inputs(X, reset=True)
         if sensitive_features is None:
             raise InputError("Pass the attribute that must stay private as fit(X, y, sensitive_features=...).")
         sensitive = _labels(sensitive_features, "sensitive", ())
         inputs = inputs[[name for name in inputs.columns if name not in sensitive.columns]]
         targets = pl.DataFrame() if y is None else _labels(y, "target", inputs.columns + sensitive.columns)
-        people = (
-            [] if groups is None else [_labels(groups, "group", inputs.columns + sensitive.columns + targets.columns)]
-        )
+        taken = inputs.columns + sensitive.columns + targets.columns
+        people = [] if groups is None else [_labels(groups, "group", taken)]
         check_consistent_length(inputs, None if y is None else targets, sensitive, *people)
         frame = pl.DataFrame([column for part in (inputs, targets, sensitive, *people) for column in part])
         self._group_columns = people[0].columns if people else []
@@ -188,6 +189,5 @@ class VeilsetTransformer(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         _check_feature_names_in(self, input_features)
         numbers = self._numbers()
-        return np.asarray(
-            [one for name in self.run_.release.columns for one in numbers.get(name, [name])], dtype=object
-        )
+        names = [name for column in self.run_.release.columns for name in numbers.get(column, [column])]
+        return np.asarray(names, dtype=object)

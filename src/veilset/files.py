@@ -47,13 +47,14 @@ def _followed(path: Path) -> Path:
 
 
 def _check_writable(path: Path, folder: Path) -> None:
-    nearest = next(one for one in (folder, *folder.parents) if one.exists())
+    nearest = next(parent for parent in (folder, *folder.parents) if parent.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"{path} cannot be created, as {nearest} is no writable folder. Choose another --out.")
 
 
 @contextmanager
 def _errors_name(path: Path, scratch: Path) -> Iterator[None]:
+    """An error about the scratch path names the path that the user gave."""
     try:
         yield
     except OSError as error:
@@ -80,7 +81,8 @@ def _into_stream(path: Path) -> Iterator[Path]:
     """A pipe or a device gets the output once it is whole, and otherwise an end of file."""
     try:
         with path.open("wb") as stream, tempfile.TemporaryDirectory(prefix="veilset-") as folder:
-            yield (scratch := Path(folder) / "output")
+            scratch = Path(folder) / "output"
+            yield scratch
             with scratch.open("rb") as file:
                 shutil.copyfileobj(file, stream)
     except BrokenPipeError as error:
@@ -99,7 +101,8 @@ def whole_file(path: Path, mode: int = 0o666) -> Iterator[Path]:
         return
     _check_writable(path, real.parent)
     real.parent.mkdir(parents=True, exist_ok=True)
-    with _errors_name(path, scratch := _scratch(real.parent, real)):
+    scratch = _scratch(real.parent, real)
+    with _errors_name(path, scratch):
         scratch.touch(0o600 if real.exists() else mode)
         try:
             yield scratch
@@ -160,7 +163,8 @@ def whole_folder(
     check_folder_is_free(path, overwrite=overwrite, marker=marker)
     real = path.resolve()
     real.parent.mkdir(parents=True, exist_ok=True)
-    with _errors_name(path, scratch := _scratch(real if real.exists() else real.parent, real)):
+    scratch = _scratch(real if real.exists() else real.parent, real)
+    with _errors_name(path, scratch):
         scratch.mkdir(0o700 if real.exists() else mode)
         try:
             yield scratch

@@ -8,6 +8,7 @@ from tests.support.people import Fitted, people
 from veilset.data.dataset import Batch
 from veilset.data.formats.vectors import as_column
 from veilset.store import order
+from veilset.store.order_statistics import explained_by_position
 from veilset.store.profile import Profile
 
 ROW = pl.int_range(pl.len())
@@ -64,7 +65,7 @@ def test_a_harmless_order_goes_through(run, rows):
 def test_a_rare_group_in_a_random_order_raises_no_alarm():
     rng = np.random.default_rng(0)
     signals = (rng.random((300, 2000)) < 0.003).astype(float)
-    assert not any(order.explained_by_position(signal, np.arange(2000)) for signal in signals)
+    assert not any(explained_by_position(signal, np.arange(2000)) for signal in signals)
 
 
 def test_a_persons_rows_may_stand_together():

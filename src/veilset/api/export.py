@@ -59,7 +59,8 @@ def to_sql(
     run.check_verdict(force=force or ignore_verdict, progress=progress)
     go_ahead(run.giveaways(shuffle=contract.shuffle, pseudonyms=False), force=force, progress=progress)
     if contract.shuffle:  # rows that are sorted by all that they hold say nothing by their order
-        select += f" ORDER BY {', '.join(str(i + 1) for i, _ in enumerate([*run.release.ids, *run.release.columns]))}"
+        width = len(run.release.ids) + len(run.release.columns)
+        select += f" ORDER BY {', '.join(map(str, range(1, width + 1)))}"
     progress.notice("A query checks no rows. Try a sample of each new table with `veilset apply` first.")
     return f"{SQL_OPENING}{run.hash}, verdict {run.verdict}\n{select}\n"
 
@@ -182,8 +183,8 @@ def export(
         for notice in model.notices:
             progress.notice(notice)
         path = out if out.suffix.lower() == ".onnx" else out / model.name
-        files = {path: model.content} | {path.with_suffix(ending): one for ending, one in model.beside.items()}
-        return _write(files, model.is_exported, overwrite=overwrite)
+        beside = {path.with_suffix(ending): content for ending, content in model.beside.items()}
+        return _write({path: model.content, **beside}, model.is_exported, overwrite=overwrite)
 
     from veilset.deploy import web_page
 

@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from veilset.api.apply import read_batches
-from veilset.api.run import Renewal, Run, UsedRows
+from veilset.api.history import Renewal, UsedRows
+from veilset.api.run import Run
 from veilset.audit.record import Audit, Input
 from veilset.data.dataset import Batch, Dataset, joined
 from veilset.data.labels.roles import Roles

@@ -4,13 +4,10 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-import numpy as np
-from pydantic import BaseModel, ConfigDict
-
+from veilset.api.history import Renewal, audits_without_pass
 from veilset.audit.record import Audit, Verdict
 from veilset.audit.verdict import needs_renewal
 from veilset.data.labels.roles import Roles
@@ -22,8 +19,7 @@ from veilset.methods.score.release.recipe import Recipe
 from veilset.progress import Progress
 from veilset.report import text
 from veilset.settings import ReadOptions, Settings
-from veilset.store import migrations, run_folder
-from veilset.store import renewals as renewals_files
+from veilset.store import migrations, renewal_files, run_folder
 from veilset.store.arrays import from_npz
 from veilset.store.contract import Contract
 from veilset.store.fitted_rows import FittedRows
@@ -37,39 +33,6 @@ if TYPE_CHECKING:
 
 PathLike: TypeAlias = str | os.PathLike[str]
 R = TypeVar("R")
-
-
-class UsedRows(BaseModel):
-    """The rows of an audit, as the keyed hashes of `FittedRows`."""
-
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
-    cells: bytes
-    people: bytes
-
-    @classmethod
-    def of(cls, cells: np.ndarray, people: np.ndarray) -> Self:
-        return cls(cells=np.sort(cells).astype("<i8").tobytes(), people=people.astype("<i8").tobytes())
-
-    @property
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {"cells": np.frombuffer(self.cells, "<i8"), "people": np.frombuffer(self.people, "<i8")}
-
-
-class Renewal(BaseModel):
-    """The record of one `audit --run`. Before format 4 only the one that stood was kept, without its rows."""
-
-    audit: Audit
-    rows: UsedRows | None = None
-    stands: bool = True  # whether its verdict replaced the run's
-    is_failed_try: bool = False  # whether a PASS would have done so, and it gave none
-    contract: Contract | None = None  # that its PASS covers
-
-    def __str__(self) -> str:
-        made, verdict = self.audit.provenance, self.audit.verdict
-        source = f"On {made.created[:10]}, an audit of {made.input.name}" if made else "An audit"
-        effect = "renewed the run's verdict" if verdict == "PASS" else "withdrew the run's verdict"
-        rows = sum(self.audit.rows.values())
-        return f"{source} ({rows:,} rows) gave {verdict}, and {effect if self.stands else 'changed nothing'}."
 
 
 def go_ahead(
@@ -135,17 +98,17 @@ class Run:
     def limits(self) -> tuple[float, float | None]:
         return self.audit.max_attack_auc, self.audit.settings.get("max_exposure")
 
-    def _set_renewals(self, records: renewals_files.Records) -> None:
+    def _set_renewals(self, records: renewal_files.Records) -> None:
         self.stored = replace(self.stored, renewals=records)
         for cached in ("renewals", "contract"):
             vars(self).pop(cached, None)
 
     def reread_renewals(self) -> None:
         # Another process may have audited the folder since it was opened.
-        self._set_renewals(renewals_files.merged(self.stored.renewals, renewals_files.read(self.stored.folder)))
+        self._set_renewals(renewal_files.merged(self.stored.renewals, renewal_files.read(self.stored.folder)))
 
     def add_renewal(self, renewal: Renewal, *, to_folder: bool) -> None:
-        self._set_renewals(renewals_files.appended(self.stored.renewals, renewal.model_dump_json().encode()))
+        self._set_renewals(renewal_files.appended(self.stored.renewals, renewal.model_dump_json().encode()))
         if to_folder:
             run_folder.save_renewals(self.stored)
         if to_folder and renewal.stands:
@@ -219,12 +182,14 @@ class Run:
 
     def reading(self, options: ReadOptions, columns: Collection[str]) -> ReadOptions:
         """With what was said at fit about these columns, so that they are read alike."""
-        said, names = self.audit.provenance.settings if self.audit.provenance else {}, list(columns)
-        missing = (one for one in said.get("missing", ()) if "=" not in one or among([one.partition("=")[0]], names))
+        flags = self.audit.provenance.settings if self.audit.provenance else {}
+        names = list(columns)
+        # --missing is either CODE, for all columns, or COLUMN=CODE.
+        missing = [code for code in flags.get("missing", ()) if "=" not in code or among([code.split("=")[0]], names)]
         return replace(
             options,
-            categories=(*sorted(among(said.get("category", ()), names)), *options.categories),
-            numbers=(*sorted(among(said.get("number", ()), names)), *options.numbers),
+            categories=(*sorted(among(flags.get("category", ()), names)), *options.categories),
+            numbers=(*sorted(among(flags.get("number", ()), names)), *options.numbers),
             missing=(*missing, *options.missing),
         )
 
@@ -253,7 +218,7 @@ class Run:
 
         folder = Path(folder)
         if overwrite:
-            self._set_renewals(renewals_files.merged(self.stored.renewals, _audits_without_pass(folder, self.hash)))
+            self._set_renewals(renewal_files.merged(self.stored.renewals, audits_without_pass(folder, self.hash)))
         pages = rendered(self.audit.model_dump(), self.gallery)
         if self.standing is not self.audit:
             pages |= {run_folder.FIRST_REPORT: pages[run_folder.REPORT], **self._renewed_pages()}
@@ -281,14 +246,14 @@ class Run:
 
     def giveaways(self, *, shuffle: bool, pseudonyms: bool) -> list[str]:
         """What an audit found the order of rows and their ids to tell, unless they are disguised."""
-        found: dict[str | None, str] = {}
-        for one in (*self.audit.giveaways, *self.standing.giveaways):
-            tells = f"gives '{one.sensitive}' away (AUC {one.auc:.3f})"
-            if one.column is None and not shuffle:
-                found[one.column] = f"The order of the audited rows {tells}. Pass --shuffle."
-            elif one.column is not None and not pseudonyms:
-                found[one.column] = f"Column '{one.column}' leaves with the rows, and {tells}. Fit with --pseudonyms."
-        return list(found.values())
+        by_column: dict[str | None, str] = {}
+        for giveaway in (*self.audit.giveaways, *self.standing.giveaways):
+            column, tells = giveaway.column, f"gives '{giveaway.sensitive}' away (AUC {giveaway.auc:.3f})"
+            if column is None and not shuffle:
+                by_column[column] = f"The order of the audited rows {tells}. Pass --shuffle."
+            elif column is not None and not pseudonyms:
+                by_column[column] = f"Column '{column}' leaves with the rows, and {tells}. Fit with --pseudonyms."
+        return list(by_column.values())
 
     def __repr__(self) -> str:
         return "\n".join(text.summary(self.standing.model_dump()))
@@ -300,17 +265,6 @@ class Run:
 
     def __getstate__(self) -> dict[str, Any]:
         return {"stored": self.stored, "gallery": self.gallery}
-
-
-def _audits_without_pass(folder: Path, release_hash: str) -> renewals_files.Records:
-    """The records that `folder` holds against this release. The same fit gives the same release, and its old PASS."""
-    try:
-        records = renewals_files.read(folder)
-        audits = [run_folder.parse(content, Renewal, folder / name).audit for name, content in records]
-    except (InputError, OSError):  # a damaged run may be replaced too
-        return ()
-    is_against = [audit.release_hash == release_hash and audit.verdict != "PASS" for audit in audits]
-    return tuple(compress(records, is_against))
 
 
 def _files_of(kind: str) -> tuple[str, ...]:

@@ -25,8 +25,11 @@ class Repeats:
         """For each row, how many equal ones came before it, in this batch and in earlier ones."""
         hashes = row_hashes(comparable(typed))
         order = np.argsort(hashes, kind="stable")
-        ordered, counts = hashes[order], np.empty(len(order), np.int64)
+        ordered = hashes[order]
         first, last = (np.searchsorted(self.seen, ordered, side) for side in ("left", "right"))
-        counts[order] = last - first + np.arange(len(order)) - np.searchsorted(ordered, ordered)
+        in_earlier_batches = last - first
+        in_this_batch = np.arange(len(order)) - np.searchsorted(ordered, ordered)
+        counts = np.empty(len(order), np.int64)
+        counts[order] = in_earlier_batches + in_this_batch
         self.seen = np.insert(self.seen, first, ordered)
         return counts

@@ -35,9 +35,9 @@ def _text(value: Sql) -> str:
 
 def _needed(frame: "DataFrame", needs: Mapping[str, str]) -> "DataFrame":
     """Users' names stay out of Spark's expressions: each column that is needed gets its name in `needs`."""
-    found = find_columns(needs, frame.columns)
+    spelled = find_columns(needs, frame.columns)
     numbered = frame.toDF(*(f"column_{i}" for i in range(len(frame.columns))))
-    return numbered.selectExpr(*(f"column_{frame.columns.index(found[name])} AS {needs[name]}" for name in needs))
+    return numbered.selectExpr(*(f"column_{frame.columns.index(spelled[name])} AS {needs[name]}" for name in needs))
 
 
 def _aliases(names: Iterable[str]) -> dict[str, str]:

@@ -12,7 +12,8 @@ from veilset.store.run_folder import RESTORE, Stored
 
 
 def to_npz(arrays: Mapping[str, np.ndarray]) -> bytes:
-    np.savez(file := io.BytesIO(), allow_pickle=False, **arrays)
+    file = io.BytesIO()
+    np.savez(file, allow_pickle=False, **arrays)
     return file.getvalue()
 
 
@@ -29,7 +30,8 @@ def from_npz(stored: Stored, name: str) -> dict[str, np.ndarray]:
 
 
 def _array(content: bytes) -> np.ndarray:
-    np.lib.format.read_magic(file := io.BytesIO(content))
+    file = io.BytesIO(content)
+    np.lib.format.read_magic(file)
     shape, _, dtype = np.lib.format.read_array_header_1_0(file)
     if math.prod(shape) * dtype.itemsize != len(content) - file.tell():
         raise ValueError("the header claims another size")

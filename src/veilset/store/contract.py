@@ -14,7 +14,7 @@ from veilset.data.repeats import row_hashes
 from veilset.data.types.kinds import NAMES, Reader, is_flat
 from veilset.data.types.text import as_whole_numbers
 from veilset.settings import DEFAULT_READING, ReadOptions
-from veilset.store import migrations, order, run_folder
+from veilset.store import migrations, order, order_statistics, run_folder
 from veilset.store.forms import Form, form_of
 from veilset.store.frozen import Frozen
 from veilset.store.profile import Profile, id_hashes, profile_of, rows_per_id
@@ -43,6 +43,7 @@ class Contract(Frozen):
 
     @property
     def proxies(self) -> dict[str, float]:
+        """The inputs that tell the attribute, and how much."""
         return {name: form.tells for name, form in self.forms.items() if form.tells}
 
     def reader(self, options: ReadOptions = DEFAULT_READING) -> Reader:
@@ -51,10 +52,12 @@ class Contract(Frozen):
         return Reader(options, dict(self.spellings))
 
     def expected(self, release: Release, *, skip_broken: bool = False, if_present: Sequence[str] = ()) -> Expected:
-        named = [  # where new rows have value labels, the other columns keep their codes
-            one.column
-            for one in self.profiles[0].histograms
-            if self.spellings.get(one.column) == NAMES or not all(key.lstrip("-").isdigit() for key in one.keys or ())
+        # Where new rows have value labels, only the columns that were fitted by those are read by them.
+        named = [
+            histogram.column
+            for histogram in self.profiles[0].histograms
+            if self.spellings.get(histogram.column) == NAMES
+            or not all(key.lstrip("-").isdigit() for key in histogram.keys or ())
         ]
         return Expected(
             columns=release.needs,
@@ -106,14 +109,15 @@ class Contract(Frozen):
 
 
 def forms_of(release: Release, rows: Batch, data: Dataset) -> dict[str, Form]:
+    """Of each input of a table. Vectors have none."""
+    if not all(map(is_flat, rows.typed)):
+        return {}
     forms = {}
-    for typed in rows.typed if all(map(is_flat, rows.typed)) else ():
-        name = typed.name
-        form = form_of(
-            rows.frame[name], typed, release.inputs[name], data.split.person, is_kept=name in data.roles.keep
-        )
-        tells = max(order.dependence(typed, label.codes) for label in data.sensitive)
-        forms[name] = form.model_copy(update={"tells": round(tells, 3) if tells > order.TELLING else 0})
+    for typed in rows.typed:
+        name, is_kept = typed.name, typed.name in data.roles.keep
+        form = form_of(rows.frame[name], typed, release.inputs[name], data.split.person, is_kept=is_kept)
+        tells = max(order_statistics.dependence(typed, label.codes) for label in data.sensitive)
+        forms[name] = form.model_copy(update={"tells": round(tells, 3) if tells > order_statistics.TELLING else 0})
     return forms
 
 

@@ -31,15 +31,18 @@ def with_pseudonyms(
 
 
 def shuffled(batches: Iterable[pl.DataFrame], seed: int) -> Iterator[pl.DataFrame]:
-    """In the order of a hash of the released rows, which so says nothing that they do not. They wait on disk."""
+    """In the order of a hash of the released rows, which so says nothing that they do not.
+
+    Equal rows are told apart by their count, or they would stand together. The rows wait on disk, in PARTS parts.
+    """
     repeats = Repeats()
     with tempfile.TemporaryDirectory(prefix="veilset-") as folder:
         for number, batch in enumerate(batches):
             content = pl.DataFrame({"row": row_hashes(batch)})
             place = row_hashes(content.with_columns(repeats=repeats.count(content)), seed)
             for part in range(PARTS):
-                rows = place % PARTS == part
-                held = pl.DataFrame({"row": batch.filter(rows).to_struct(), "place": place[rows]})
+                in_part = place % PARTS == part
+                held = pl.DataFrame({"row": batch.filter(in_part).to_struct(), "place": place[in_part]})
                 held.write_ipc(Path(folder) / f"{part}.{number}")
         for part in range(PARTS):
             held = pl.concat([pl.read_ipc(file.read_bytes()) for file in Path(folder).glob(f"{part}.*")])

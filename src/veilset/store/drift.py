@@ -8,17 +8,22 @@ import polars as pl
 from veilset import limits
 from veilset.store.profile import Histogram, Profile
 
+# The first two are tolerances. A test on real data checks that the next year's census stays within them.
 MOVED = 0.1  # the share of rows that may have changed cells beyond chance; in a proxy of the attribute, half of it
 FEW = 0.01  # the share of rows that may be of a sort that the audit hardly saw
 ERRORS = 3  # standard errors by which chance may move a share in few rows
 
 
 def exceeds(count: float, rows: float, bar: float) -> bool:
-    """Whether `count` of `rows` is more than the share `bar`, beyond chance."""
+    """Whether `count` of `rows` is more than the share `bar`, by ERRORS standard errors of a binomial count."""
     return bool(count > rows * bar + ERRORS * np.sqrt(rows * max(bar * (1 - bar), 0)))
 
 
 def _change(before: Histogram, counts: np.ndarray, allowed: float) -> str | None:
+    """How new rows, with these `counts` in the histogram's cells, differ from the audited ones, if they do.
+
+    `allowed` is the share of rows that may have moved. Overall, that share is the total variation distance.
+    """
     if not counts.any():
         return None
     name, now, then = before.column, counts / counts.sum(), np.array(before.shares)
@@ -32,12 +37,13 @@ def _change(before: Histogram, counts: np.ndarray, allowed: float) -> str | None
         return f"most of '{name}' is much {words[0]}, as if in other units" if words else None
     if has_grown(-1):
         return f"{now[-1]:.0%} of '{name}' is blank, against {then[-1]:.0%}"
+    distance = np.abs(now - then).sum() / 2
     # By chance the distance is at most √(cells / rows) / 2 on average, and has a standard error under 1 / (2 √rows).
-    if (moved := np.abs(now - then).sum() / 2) <= allowed + (np.sqrt(len(now)) + ERRORS) / np.sqrt(rows) / 2:
+    by_chance = (np.sqrt(len(now)) + ERRORS) / np.sqrt(rows) / 2
+    if distance <= allowed + by_chance:
         return None
-    return f"{moved:.0%} of '{name}' " + (
-        "has moved to other values" if before.aspect == "values" else "is rounded anew"
-    )
+    how = "has moved to other values" if before.aspect == "values" else "is rounded anew"
+    return f"{distance:.0%} of '{name}' {how}"
 
 
 class Drift:
@@ -45,7 +51,7 @@ class Drift:
 
     def __init__(self, profile: Profile, proxies: Collection[str]) -> None:
         self.profile, self.proxies = profile, proxies
-        self.counts = [np.zeros(one.size) for one in profile.histograms]
+        self.counts = [np.zeros(histogram.size) for histogram in profile.histograms]
 
     def see(self, sample: pl.DataFrame) -> None:
         for counts, histogram in zip(self.counts, self.profile.histograms, strict=True):
@@ -53,12 +59,15 @@ class Drift:
 
     def changes(self, unfamiliar: Mapping[str, int], rows: int, exempt: Collection[str]) -> dict[str, str]:
         """By column. `unfamiliar` counts cells among all `rows`."""
-        found: dict[str, str] = {}
+        changes: dict[str, str] = {}
         for counts, histogram in zip(self.counts, self.profile.histograms, strict=True):
-            allowed = MOVED / 2 if histogram.column in self.proxies else MOVED
-            if histogram.column not in exempt and (change := _change(histogram, counts, allowed)):
-                found[histogram.column] = change if histogram.aspect == "sizes" else found.get(histogram.column, change)
-        for name, before in self.profile.unfamiliar.items():
-            if (count := unfamiliar.get(name, 0)) >= limits.FEWEST_SHARING and exceeds(count, rows, 2 * before + FEW):
-                found.setdefault(name, f"{count:,} cells of '{name}' hold values that were rare or never seen")
-        return found
+            name = histogram.column
+            allowed = MOVED / 2 if name in self.proxies else MOVED
+            change = None if name in exempt else _change(histogram, counts, allowed)
+            if change and (name not in changes or histogram.aspect == "sizes"):  # other units explain the rest
+                changes[name] = change
+        for name, audited_share in self.profile.unfamiliar.items():
+            count = unfamiliar.get(name, 0)
+            if count >= limits.FEWEST_SHARING and exceeds(count, rows, 2 * audited_share + FEW):
+                changes.setdefault(name, f"{count:,} cells of '{name}' hold values that were rare or never seen")
+        return changes

@@ -28,14 +28,17 @@ def _matrix(rows: Batch) -> np.ndarray | None:
 
 
 def _hashed_cells(key: Key, rows: Batch, grid: float) -> np.ndarray:
+    """Of each row's inputs: its pixels, its vector's cell in a grid with this step, or its cells in a table."""
+    matrix = _matrix(rows)
     if rows.pixels is not None:
-        parts = np.array_split(np.arange(count := len(rows.positions)), count // 256 + 1)
-        found = [hashlib.blake2b(image.data).digest() for part in parts for image in rows.pixels[part]]
-    elif (matrix := _matrix(rows)) is not None:
-        found = key.grid_cells(matrix, grid) if grid else vectors.digests(matrix)
+        count = len(rows.positions)
+        parts = np.array_split(np.arange(count), count // 256 + 1)
+        identities = [hashlib.blake2b(image.data).digest() for part in parts for image in rows.pixels[part]]
+    elif matrix is not None:
+        identities = key.grid_cells(matrix, grid) if grid else vectors.digests(matrix)
     else:
-        found = row_identities(pl.DataFrame(), rows.typed)
-    return key.apart("fitted cells").digests(found)
+        identities = row_identities(pl.DataFrame(), rows.typed)
+    return key.apart("fitted cells").digests(identities)
 
 
 def _hashed_ids(key: Key, frame: pl.DataFrame, names: tuple[str, ...], id_format: int = ID_FORMAT) -> np.ndarray:
@@ -43,7 +46,8 @@ def _hashed_ids(key: Key, frame: pl.DataFrame, names: tuple[str, ...], id_format
     if not names or not set(names) <= set(frame.columns):
         return np.zeros(frame.height, np.int64)
     ids = joined_ids(frame[list(names)], id_format)
-    return key.apart("fitted ids").digests(ids.fill_null("").cast(pl.Binary).to_list()) * ids.is_not_null().to_numpy()
+    digests = key.apart("fitted ids").digests(ids.fill_null("").cast(pl.Binary).to_list())
+    return np.where(ids.is_null().to_numpy(), 0, digests)
 
 
 def _numbers_rows(frame: pl.DataFrame, names: tuple[str, ...]) -> bool:
@@ -56,14 +60,17 @@ def _numbers_rows(frame: pl.DataFrame, names: tuple[str, ...]) -> bool:
 class FittedRows:
     key: Key
     roles: Roles
-    # "cells", sorted, with the "marks" of their ids; "people"; and those of either that the learner saw, as "learned"
+    # "cells": the sorted hashes of the rows' inputs, and "marks": a few bits of the id of each.
+    # "people": the hashes of their groups or ids. "learned": the people, or else cells, that the learner saw.
     arrays: Mapping[str, np.ndarray]
 
     @classmethod
     def of(cls, key: Key, rows: Batch, data: Dataset) -> Self:
-        grid, roles = 0.0 if (matrix := _matrix(rows)) is None else spacing(matrix), data.roles
+        matrix, roles = _matrix(rows), data.roles
+        grid = 0.0 if matrix is None else spacing(matrix)
         cells, people = _hashed_cells(key, rows, grid), _hashed_ids(key, data.frame, roles.group or roles.id)
-        people = people * (not _numbers_rows(data.frame, roles.group or roles.id))
+        if _numbers_rows(data.frame, roles.group or roles.id):
+            people = np.zeros_like(people)
         marks = (_hashed_ids(key, data.frame, roles.id) % MARKS).astype(np.uint8)
         order, seen = np.lexsort([marks, cells]), np.r_[data.split.fit, data.split.validation]
         arrays = {
@@ -104,23 +111,30 @@ class FittedRows:
         return last - first
 
     def beyond_chance(self, count: int, rows: int) -> bool:
-        """Whether more rows equal a unique fitted row than other people's would, by the Good-Turing estimate."""
+        """Whether more rows equal a unique fitted row than other people's would.
+
+        By the Good-Turing estimate, a new row equals a unique one as often as a fitted row has exactly one equal. Twice
+        that share is allowed.
+        """
         copies = self._copies(self.arrays["cells"])
         return exceeds(count, rows, 2 * (copies == 2).mean())
 
     def among(self, cells: np.ndarray, frame: pl.DataFrame) -> np.ndarray:
         """Marks the fitted people's rows. Equal cells count unless other people would share them as often."""
         copies = self._copies(cells)
-        equal = Repeats().count(pl.DataFrame({"cells": cells})) < copies
-        one_holds_the_other = equal.sum() >= (1 - FEW) * min(len(cells), len(self.arrays["cells"]))
-        counts = one_holds_the_other or self.beyond_chance((copies == 1).sum(), len(cells))
-        return np.isin(self._people(frame), self.arrays["people"]) | (equal & counts)
+        has_partner = self._have_partners(cells)
+        one_holds_the_other = has_partner.sum() >= (1 - FEW) * min(len(cells), len(self.arrays["cells"]))
+        cells_count = one_holds_the_other or self.beyond_chance((copies == 1).sum(), len(cells))
+        return np.isin(self._people(frame), self.arrays["people"]) | (has_partner & cells_count)
+
+    def _have_partners(self, cells: np.ndarray) -> np.ndarray:
+        """Marks the rows that can be paired with an equal fitted row, each of which is used once."""
+        return Repeats().count(pl.DataFrame({"cells": cells})) < self._copies(cells)
 
     def holds(self, rows: Batch) -> bool:
         """Whether all but a few of the rows are fitted ones."""
         cells = self.cells(rows)
-        is_fitted = Repeats().count(pl.DataFrame({"cells": cells})) < self._copies(cells)
-        return bool(len(cells) and is_fitted.mean() >= 1 - FEW)
+        return bool(len(cells) and self._have_partners(cells).mean() >= 1 - FEW)
 
     def sharing_draws(self, call_rows: int) -> float:
         """The share of the fitted rows that would lack draws of their own, if sent in random calls of `call_rows`.

@@ -25,7 +25,7 @@ from veilset.store.secret import owners_secret
 
 KEY_FILE = run_folder.KEY
 KEY_BYTES = 32
-PROJECTIONS = 16
+PROJECTIONS = 16  # of a vector, which place it in the grid of `Key.grid_cells`
 
 Cells: TypeAlias = pl.DataFrame | np.ndarray  # flat columns as a Reader read them, or a matrix of numbers
 
@@ -46,7 +46,9 @@ def _words(cells: Cells) -> np.ndarray:
     """Eight bytes for each cell."""
     if isinstance(cells, np.ndarray):
         return _number_words(cells)
-    columns = [_number_words(one.to_numpy()) if one.dtype.is_numeric() else _text_words(one) for one in cells]
+    columns = [
+        _number_words(column.to_numpy()) if column.dtype.is_numeric() else _text_words(column) for column in cells
+    ]
     return np.column_stack(columns) if columns else np.zeros((cells.height, 0), "<u8")
 
 
@@ -59,11 +61,11 @@ def identities(ids: pl.DataFrame, cells: Cells, positions: np.ndarray) -> list[b
     if not ids.width:
         return _row_bytes(np.column_stack([positions.astype("<u8"), _words(cells)]))
     words = np.column_stack([_text_words(column) for column in ids])
-    found = _row_bytes(words)
-    if len(unnamed := np.flatnonzero(~words.any(axis=1))):
+    by_row, unnamed = _row_bytes(words), np.flatnonzero(~words.any(axis=1))
+    if len(unnamed):
         for row, identity in zip(unnamed, identities(pl.DataFrame(), cells[unnamed], positions[unnamed]), strict=True):
-            found[row] = identity
-    return found
+            by_row[row] = identity
+    return by_row
 
 
 def row_identities(
@@ -138,6 +140,7 @@ class Key:
     def grid_cells(self, matrix: np.ndarray, step: float) -> list[bytes]:
         """An identity for each vector that its last bits do not change: its cell in a grid of keyed projections.
 
+        The cell of a vector x is ⌊a·x / step + b⌋ for each of some normal directions a and uniform offsets b.
         With the `spacing` of the vectors as `step`, only near copies share a cell: this is locality-sensitive hashing.
         """
         directions, offsets = _grid(self, matrix.shape[1])
@@ -154,5 +157,6 @@ class Key:
 
 @lru_cache(maxsize=1)
 def _grid(key: Key, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Standard normal directions, (width, PROJECTIONS), and a uniform offset for each."""
     draws = key.apart("grid").uniform([bytes([i]) for i in range(PROJECTIONS)], width + 1).T
     return ndtri(draws[1:]), draws[0]

@@ -26,11 +26,11 @@ def contract(stored: Any) -> Any:
         return stored
     histograms = []
     for name, column in stored["columns"].items():
-        for aspect, found in (("values", column), ("sizes", column.get("sizes"))):
-            if found:
-                cells = found["cells"]
+        for aspect, counted in (("values", column), ("sizes", column.get("sizes"))):
+            if counted:
+                cells = counted["cells"]
                 bins = {"keys": [key for key, _ in cells["table"]]} if "table" in cells else {"edges": cells["edges"]}
-                histograms.append({"column": name, "aspect": aspect, "shares": found["shares"], **bins})
+                histograms.append({"column": name, "aspect": aspect, "shares": counted["shares"], **bins})
     reading = {key: value for key, value in stored.items() if key != "columns"}
     return reading | {"format": 2, "profiles": [{"histograms": histograms}]}
 

@@ -35,6 +35,7 @@ class Histogram(Frozen):
     rows: int | None = None  # behind the shares
 
     def places(self, column: pl.Series) -> np.ndarray:
+        """The cell of each row. For "sizes" and "rounding", only of the numbers other than 0."""
         if self.keys is not None:
             places = column.cast(pl.Enum(self.keys), strict=False).to_physical().fill_null(len(self.keys)).to_numpy()
         elif self.aspect == "values":
@@ -93,14 +94,17 @@ def histogram_of(column: pl.Series) -> Histogram:
     ordered = values.clip(-1e29, 1e29).sort().to_numpy()
     distinct = np.unique(ordered)
     distinct = np.r_[distinct[0] - 1, distinct, distinct[-1] + 1]
-    at = np.searchsorted(distinct, ordered[np.arange(1, parts) * len(ordered) // parts])
-    at = np.union1d(at, at[1:][np.diff(at) == 0] - 1)
-    return Histogram(column=name, edges=tuple(map(_between, distinct[at], distinct[at + 1])))
+    quantiles = np.searchsorted(distinct, ordered[np.arange(1, parts) * len(ordered) // parts])
+    repeated = quantiles[1:][np.diff(quantiles) == 0]
+    below_edges = np.union1d(quantiles, repeated - 1)
+    return Histogram(column=name, edges=tuple(map(_between, distinct[below_edges], distinct[below_edges + 1])))
 
 
 def _between(low: float, high: float) -> float:
+    """Their middle, with as few digits as keep it between them."""
     middle = low / 2 + high / 2
-    return next((short for digits in range(17) if low < (short := float(f"{middle:.{digits}e}")) < high), middle)
+    roundings = (float(f"{middle:.{digits}e}") for digits in range(17))
+    return next((rounded for rounded in roundings if low < rounded < high), middle)
 
 
 def _histograms(column: pl.Series, *, is_released: bool) -> Iterator[Histogram]:
@@ -119,9 +123,9 @@ def watched(typed: pl.DataFrame, released: pl.DataFrame) -> pl.DataFrame:
     if typed.width and all(map(is_flat, typed)):
         return typed
     parts = {
-        f"{one.name}[{i}]": one.cast(pl.List(pl.Float64)).list.get(i, null_on_oob=True)
-        for one in released
-        if not is_flat(one)
+        f"{column.name}[{i}]": column.cast(pl.List(pl.Float64)).list.get(i, null_on_oob=True)
+        for column in released
+        if not is_flat(column)
         for i in range(WATCHED)
     }
     return released.select(pl.selectors.numeric().cast(pl.Float64), **parts)
@@ -144,13 +148,12 @@ def profile_of(
     """`counts` are the `rows_per_id` of each column of people."""
     typed, histograms = watched(typed, released), []
     for column in typed:
-        for one in _histograms(column, is_released=column.name in unfamiliar):
-            found = one.count(typed)
-            histograms.append(
-                one.model_copy(update={"shares": tuple((found / found.sum()).round(3)), "rows": int(found.sum())})
-            )
+        for histogram in _histograms(column, is_released=column.name in unfamiliar):
+            in_cells = histogram.count(typed)
+            shares = tuple((in_cells / in_cells.sum()).round(3))
+            histograms.append(histogram.model_copy(update={"shares": shares, "rows": int(in_cells.sum())}))
     return Profile(
         histograms=tuple(histograms),
         unfamiliar={name: round(count / released.height, 3) for name, count in unfamiliar.items()},
-        rows_per_id={name: int(np.quantile(one, 0.995, method="higher")) for name, one in counts.items()},
+        rows_per_id={name: int(np.quantile(rows, 0.995, method="higher")) for name, rows in counts.items()},
     )

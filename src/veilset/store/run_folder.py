@@ -11,8 +11,8 @@ from pydantic import BaseModel, ValidationError
 from veilset import limits
 from veilset.errors import InputError
 from veilset.files import check_not_interrupted, whole_folder, write_whole
-from veilset.store import renewals
-from veilset.store.renewals import Records
+from veilset.store import renewal_files
+from veilset.store.renewal_files import Records
 
 FORMAT = 4
 MANIFEST = "run.json"
@@ -83,7 +83,12 @@ def own_files(folder: Path) -> set[str]:
     except InputError:
         return set()
     present = (file.name for file in folder.iterdir())
-    return {MANIFEST, RENEWAL, *RENDERED, *(name for name in present if name in listed or renewals.is_record(name))}
+    return {
+        MANIFEST,
+        RENEWAL,
+        *RENDERED,
+        *(name for name in present if name in listed or renewal_files.is_record(name)),
+    }
 
 
 def _manifest(stored: Stored) -> bytes:
@@ -146,7 +151,7 @@ def open_run(folder: Path, files_of: Callable[[str], Sequence[str]]) -> Stored:
         )
     manifest = parse(content, Manifest, folder / MANIFEST)
     listed = [Path(name).name for name in manifest.sha256]
-    names = (*files_of(manifest.kind), PROFILE, AUDIT, *(name for name in listed if not renewals.is_record(name)))
+    names = (*files_of(manifest.kind), PROFILE, AUDIT, *(name for name in listed if not renewal_files.is_record(name)))
     stored = Stored(manifest.kind, {name: read_file(folder / name) for name in names}, folder)
     changed = [name for name, content in stored.files.items() if digest(content) != manifest.sha256.get(name)]
     if changed in ([], [AUDIT]) and stored.parse(AUDIT, _AuditedRelease).release_hash != digest(stored.files[names[0]]):
@@ -155,4 +160,4 @@ def open_run(folder: Path, files_of: Callable[[str], Sequence[str]]) -> Stored:
         raise InputError(f"{folder / changed[0]} was edited or cut short after it was saved. {RESTORE}")
     if version < 4 and (folder / RENEWAL).exists():
         stored = replace(stored, files={**stored.files, RENEWAL: read_file(folder / RENEWAL)})
-    return replace(stored, renewals=renewals.read(folder, listed))
+    return replace(stored, renewals=renewal_files.read(folder, listed))
