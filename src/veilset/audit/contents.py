@@ -137,8 +137,8 @@ def _high_end(score: pl.Series, targets: Sequence[Label]) -> HighEnd | None:
         for end, outcome in outcomes:
             if rows.any() and values[rows].std() > 0 and outcome[rows].std() > 0:
                 strengths.append((np.corrcoef(values[rows], outcome[rows])[0, 1] * np.sqrt(rows.sum()), end))
-    z_score, end = max(strengths, key=lambda pair: pair[0], default=(0, None))
-    return end if z_score > CLEAR else None
+    z_score, strongest = max(strengths, key=lambda pair: pair[0], default=(0, None))
+    return strongest if z_score > CLEAR else None
 
 
 def of_release(released: pl.DataFrame, data: Dataset) -> dict[str, Distribution]:

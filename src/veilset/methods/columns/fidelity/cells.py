@@ -1,6 +1,7 @@
 """How far the cells, distributions and relations of a table moved in its release."""
 
 from collections.abc import Mapping
+from statistics import fmean
 
 import numpy as np
 import polars as pl
@@ -94,9 +95,9 @@ def fidelity(true: Table, release: Table, kinds: Mapping[str, Kind]) -> Fidelity
     records = {name: column.record for name, column in columns.items()}
     agreements = [column.agreement for column in columns.values() if column.agreement is not None]
     return Fidelity(
-        altered=np.mean([record.altered for record in records.values()]),
-        altered_far=np.mean([record.altered_far for record in records.values()]),
-        agreement=np.mean(agreements or [1]),
+        altered=fmean(record.altered for record in records.values()),
+        altered_far=fmean(record.altered_far for record in records.values()),
+        agreement=fmean(agreements or [1]),
         columns=records,
         pairs=pairs,
         rows=true.cells.height,

@@ -7,10 +7,12 @@ leaves nothing that formulaic's reading and Python's could disagree about.
 """
 
 import ast
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
 
+import polars as pl
 from formulaic import Formula
 from formulaic.parser.algos import tokenize
 from formulaic.parser.types import Factor, Term
@@ -56,6 +58,17 @@ class CheckedFormula:
         if not factors:
             return name
         return re.sub("|".join(map(re.escape, factors)), lambda match: self._as_written[match[0]], name)
+
+    def largest_term(self, cells: pl.DataFrame) -> int:
+        """The most combinations of categories in one term, from the cells alone, before any matrix is made."""
+        categories = {}  # by the start of a factor
+        for name, alias in self.columns.items():
+            categories[f"C({alias}"] = cells[name].n_unique()
+            if not cells[name].dtype.is_float():
+                categories[alias] = cells[name].n_unique()
+        terms = [*self.formula.lhs, *self.formula.rhs]
+        starts = [[re.split("[,)]", factor.expr)[0] for factor in term.factors] for term in terms]
+        return max((math.prod(categories.get(start, 1) for start in term) for term in starts), default=1)
 
     def _term(self, term: Term) -> Term:
         return Term([self._factor(factor) for factor in term.factors])

@@ -28,8 +28,8 @@ class NamedModel:
         self.formula = formula
         try:
             self._fit(true, design)
-        except (InputError, FormulaicError, SyntaxError, ValueError, TypeError, RecursionError) as error:
-            cause = str(error).splitlines()[0].rstrip(".")
+        except Exception as error:  # for a formula that makes no sense, formulaic raises errors of all kinds
+            cause = str(error).partition("\n")[0].rstrip(".")
             cause = self._checked.as_written(cause) if hasattr(self, "_checked") else cause
             raise InputError(f"--analysis '{formula}' cannot be run: {cause}.") from error
 
@@ -40,7 +40,8 @@ class NamedModel:
         self._categories = {cells.name: cells.unique() for cells in complete if not cells.dtype.is_float()}
         if complete.height < limits.FEWEST_ROWS:
             raise InputError(f"fewer than {limits.FEWEST_ROWS} rows have a value in all of its columns")
-        # A sparse matrix, as C() of an amount would give a column for nearly every row.
+        if self._checked.largest_term(complete) > 2 * limits.COEFFICIENTS:
+            raise InputError(f"it has too many categories. A model can have {limits.COEFFICIENTS} coefficients")
         sparse = self._evaluated(self._checked.formula, true, output="sparse")[1]
         self._spec = sparse.model_spec
         self.names = [self._checked.as_written(name) for name in self._spec.rhs.column_names]
@@ -120,8 +121,12 @@ class NamedModel:
             for place, name in enumerate(self.names)
             if name != INTERCEPT
         ]
-        model = "logistic" if self.is_logistic else "linear"
-        return Regression(formula=self.formula, model=model, modelled=self.modelled, terms=terms)
+        return Regression(
+            formula=self.formula,
+            model="logistic" if self.is_logistic else "linear",
+            modelled=self.modelled,
+            terms=terms,
+        )
 
 
 def _coefficient(estimates: Estimates | None, place: int) -> Coefficient | None:
