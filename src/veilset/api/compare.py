@@ -77,10 +77,10 @@ def compare(
     settings = [Settings(limit, effort, seed=seed, images=images) for limit in sorted(set(limits or [0.60]))]
     source = open_source(data, roles, reading, wanted=release, progress=progress)
     fitting = registry.choose(source.name, release, has_target=bool(roles.target)).fitting()
-    name = path.name if (path := as_path(data)) else ""
-    request = Request(
-        fitting, roles, settings, bool(limits), experiments, None if out is None else Path(out), overwrite, name
-    )
+    path = as_path(data)
+    name = path.name if path else ""
+    folder = None if out is None else Path(out)
+    request = Request(fitting, roles, settings, bool(limits), experiments, folder, overwrite, name)
     if fitting.peers is not None:
         return frontier.compare(source, request, progress)
     assert isinstance(source, ImageSource)

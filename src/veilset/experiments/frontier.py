@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import polars as pl
 from pydantic import BaseModel
@@ -43,28 +44,38 @@ class Frontier(BaseModel):
         return in_frame(frontier_page(self.model_dump()))
 
 
+def _write(frontier: Frontier, out: Path, *, overwrite: bool) -> None:
+    with whole_folder(out, overwrite=overwrite, marker=RECORD) as folder:
+        (folder / RECORD).write_text(frontier.model_dump_json(indent=1), encoding="utf-8")
+        (folder / run_folder.REPORT).write_text(frontier_page(frontier.model_dump()), encoding="utf-8")
+        points = [point.model_dump(exclude_none=True) for point in frontier.releases + frontier.alternatives]
+        write_table(folder / "compare.csv", [pl.DataFrame(points)])
+
+
 def compare(source: Source, request: Request, progress: Progress) -> Frontier:
+    """Learns once for all limits, and measures each limit's release and the method's peers on validation rows."""
     if request.experiments != DEFAULT_EXPERIMENTS:
         if source.name == "images":
             raise InputError("The paper's experiments need --target, and take no --release vector.")
         raise InputError("Options for images were given, but the data is a table. Leave them out.")
     if request.out is not None:
         check_folder_is_free(request.out, overwrite=request.overwrite, marker=RECORD)
-    first, notices = request.settings[0], Notices(progress)
-    settings = request.settings if request.has_limits else [replace(first, max_attack_auc=one) for one in LIMITS]
-    evaluate, fitting = partial(trial.evaluate, seed=first.seed, informed=Informed(first.seed)), request.fitting
+    fitting, notices = request.fitting, Notices(progress)
     assert fitting.peers is not None
-    first = fitting.settle(first, source, notices)
+    settings = request.settings[0]
+    by_limit = request.settings if request.has_limits else [replace(settings, max_attack_auc=auc) for auc in LIMITS]
+    evaluate = partial(trial.evaluate, seed=settings.seed, informed=Informed(settings.seed))
+    settings = fitting.settle(settings, source, notices)
     with scratch_folder(None) as scratch:
-        data = source.prepare(request.roles, first, scratch, notices)
-        data = fitting.embed(data, first, notices)
+        data = source.prepare(request.roles, settings, scratch, notices)
+        data = fitting.embed(data, settings, notices)
         seen = data.before_audit()
-        limits = [Limit.of(seen, len(data.split.audit), one) for one in settings]
-        path = fitting.learn(seen, Config(first, limits, scratch), evaluate, notices)
+        limits = [Limit.of(seen, len(data.split.audit), at_limit) for at_limit in by_limit]
+        path = fitting.learn(seen, Config(settings, limits, scratch), evaluate, notices)
         embedded = path.embed(seen)
         candidates = for_each_limit(path, limits, notices)
         chosen = [(candidate.release(), candidate.trial()) for candidate in candidates]
-    peers = fitting.peers(seen, first)
+    peers = fitting.peers(seen, settings)
 
     def point(name: str, released: pl.DataFrame, tried: Trial | None = None) -> Point:
         tried = tried or evaluate(released, seen, quick=peers.attackers)
@@ -80,21 +91,16 @@ def compare(source: Source, request: Request, progress: Progress) -> Frontier:
                 "The nearest is shown, and may not get a PASS."
             )
     others = [point(*item) for item in notices.track(list(peers.released.items()), "Measuring alternatives")]
-    rows = len(seen.split.validation)
     frontier = Frontier(
         data=request.name,
         sensitive=list(seen.roles.sensitive),
         target=list(seen.roles.target),
         metric=peers.metric,
-        validation_rows=rows,
+        validation_rows=len(seen.split.validation),
         releases=releases,
         alternatives=others,
         notices=notices.texts,
     )
     if request.out is not None:
-        with whole_folder(request.out, overwrite=request.overwrite, marker=RECORD) as folder:
-            (folder / RECORD).write_text(frontier.model_dump_json(indent=1), encoding="utf-8")
-            (folder / run_folder.REPORT).write_text(frontier_page(frontier.model_dump()), encoding="utf-8")
-            points = [point.model_dump(exclude_none=True) for point in frontier.releases + frontier.alternatives]
-            write_table(folder / "compare.csv", [pl.DataFrame(points)])
+        _write(frontier, request.out, overwrite=request.overwrite)
     return frontier

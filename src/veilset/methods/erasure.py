@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy.linalg import orth
@@ -25,27 +26,39 @@ class Eraser:
 
 
 def leace(matrix: np.ndarray, labels: Sequence[Label]) -> Eraser:
-    """The least change that gives all groups the same mean (Belrose et al. 2023)."""
+    """The least change that gives all groups the same mean.
+
+    With W the whitening of the rows x, and P the orthogonal projection onto the span of W Cov(x, group indicators):
+
+        x ↦ x − W⁺ P W (x − mean)
+
+    `matrix` is rows × width. From Belrose et al., "LEACE: Perfect linear concept erasure in closed form", 2023.
+    """
     mean = matrix.mean(axis=0, dtype=float)
     centred = matrix - mean
     variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
     varying = variances > LEAST_VARIANCE * variances.max()
     axes, deviations = axes[:, varying], np.sqrt(variances[varying])
     indicators = np.hstack([label.indicators() for label in labels])
-    covariance = (axes / deviations).T @ (centred.T @ indicators)
+    whitening, unwhitening = axes / deviations, axes * deviations
+    covariance = whitening.T @ (centred.T @ indicators)
     basis = orth(covariance, rcond=LEAST_VARIANCE**0.5)
-    return Eraser(mean, axes / deviations @ basis, (axes * deviations @ basis).T)
+    return Eraser(mean, whitening @ basis, (unwhitening @ basis).T)
 
 
 def null_space_projection(matrix: np.ndarray, labels: Sequence[Label], rounds: int) -> Eraser:
-    """Each round fits a linear classifier for each label and projects its weights out (Ravfogel et al. 2020)."""
+    """Each round fits a linear classifier for each label and projects its weights out.
+
+    From Ravfogel et al., "Null It Out: Guarding Protected Attributes by Iterative Nullspace Projection", 2020.
+    """
     mean = matrix.mean(axis=0, dtype=float)
     centred = matrix - mean
     penalty = max(centred.var(axis=0).mean(), LEAST_VARIANCE)  # so that the result is the same in any unit
     basis = np.zeros((matrix.shape[1], 0))
-    for label in list(labels) * rounds:
+    for _, label in product(range(rounds), labels):
         rows = centred[label.known]
-        weights = RidgeClassifier(penalty).fit(rows - rows @ basis @ basis.T, label.codes[label.known]).coef_
-        weights = np.atleast_2d(weights).T
+        projected = rows - rows @ basis @ basis.T
+        classifier = RidgeClassifier(penalty).fit(projected, label.codes[label.known])
+        weights = np.atleast_2d(classifier.coef_).T
         basis = orth(np.hstack([basis, orth(weights, rcond=LEAST_VARIANCE**0.5)]), rcond=LEAST_VARIANCE**0.5)
     return Eraser(mean, basis, basis.T)

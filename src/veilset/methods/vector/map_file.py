@@ -18,13 +18,14 @@ NEEDS_NOISE = (
 )
 
 
-def exported(found: VectorMap, release_hash: str) -> OnnxExport:
-    model, notices = onnx_model.parse(found.graph, MAP), (HOLDS_PREDICTOR, *[NEEDS_NOISE] * bool(found.noise))
+def exported(vector_map: VectorMap, release_hash: str) -> OnnxExport:
+    model = onnx_model.parse(vector_map.graph, MAP)
+    notices = (HOLDS_PREDICTOR, NEEDS_NOISE) if vector_map.noise else (HOLDS_PREDICTOR,)
     model.doc_string = (
         f"Give '{VECTORS}' as finite floats. '{EMBEDDING}' is the release. '{CODES}' is the same in a byte a number: "
         f"(code − {MIDDLE_CODE}) × the number's entry in {STEPS_KEY}. {' '.join(notices)}"
     )
-    model.metadata_props.add(key=STEPS_KEY, value=str(list(found.steps)))
+    model.metadata_props.add(key=STEPS_KEY, value=str(list(vector_map.steps)))
     model.metadata_props.add(key=run_folder.RELEASE_KEY, value=release_hash)
     return OnnxExport(MAP, model.SerializeToString(), _is_exported, {}, notices)
 

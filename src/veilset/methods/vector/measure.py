@@ -16,6 +16,7 @@ from veilset.store.protocol import Release
 
 
 def baseline(data: Dataset, settings: Settings, progress: Progress) -> Baseline:
+    """What the raw vectors leak, and how well they predict the targets."""
     data = sampled(data)
     views = readings.flat(data.typed)
     attacked = {
@@ -23,10 +24,10 @@ def baseline(data: Dataset, settings: Settings, progress: Progress) -> Baseline:
         for label in progress.track(data.sensitive, "Attacking the raw data")
     }
     before = {label.name: utility(views, label, data.split, settings.seed) for label in data.targets}
-    deleted = (
-        [alternatives.point(alternatives.DELETED, list(before.values()), list(attacked.values()))] if before else []
-    )
-    return Baseline({name: one.estimate for name, one in attacked.items()}, before, {}, deleted)
+    points = []
+    if data.targets:
+        points.append(alternatives.point(alternatives.DELETED, list(before.values()), list(attacked.values())))
+    return Baseline({name: result.estimate for name, result in attacked.items()}, before, {}, points)
 
 
 def extras(release: Release, released: pl.DataFrame, data: Dataset, settings: Settings, progress: Progress) -> Extras:

@@ -23,14 +23,16 @@ NOISES = (2, 6)  # in standard deviations of the average number
 
 def baselines(matrix: np.ndarray, data: Dataset, seed: int) -> Iterator[tuple[str, np.ndarray]]:
     """Each is fitted on the fitting rows, and applied to all."""
-    fitting, labels = matrix[data.split.fit], [label.take(data.split.fit) for label in data.sensitive]
-    width, directions = matrix.shape[1], sum(len(label.groups) - 1 for label in labels)
+    fitting = matrix[data.split.fit]
+    labels = [label.take(data.split.fit) for label in data.sensitive]
     yield alternatives.DELETED, matrix
     yield "LEACE", leace(fitting, labels)(matrix)
-    rounds = int(np.clip(width // (2 * directions), 1, PROJECTION_ROUNDS))
+    removed_each_round = sum(len(label.groups) - 1 for label in labels)
+    rounds = int(np.clip(matrix.shape[1] // (2 * removed_each_round), 1, PROJECTION_ROUNDS))
     yield f"null-space projection × {rounds}", null_space_projection(fitting, labels, rounds)(matrix)
-    for count in (count for count in COMPONENTS if count < min(fitting.shape)):
-        yield f"PCA to {count} numbers", PCA(count, random_state=seed).fit(fitting).transform(matrix)
+    for count in COMPONENTS:
+        if count < min(fitting.shape):
+            yield f"PCA to {count} numbers", PCA(count, random_state=seed).fit(fitting).transform(matrix)
     noise = np.random.default_rng(seed).standard_normal(matrix.shape, np.float32) * np.sqrt(fitting.var(axis=0).mean())
     for level in NOISES:
         yield f"noise × {level}", matrix + level * noise
@@ -39,11 +41,11 @@ def baselines(matrix: np.ndarray, data: Dataset, seed: int) -> Iterator[tuple[st
 def peers(data: Dataset, settings: Settings) -> Peers:
     matrix = vectors.as_matrix(data.typed.to_series())
     released = {
-        name: vectors.as_column(one.astype(np.float32)).to_frame()
-        for name, one in baselines(matrix, data, settings.seed)
+        name: vectors.as_column(altered.astype(np.float32)).to_frame()
+        for name, altered in baselines(matrix, data, settings.seed)
     }
     if data.targets:
-        metric = ", ".join(dict.fromkeys("AUC" if one.values is None else "R²" for one in data.targets))
+        metric = ", ".join(dict.fromkeys("AUC" if label.values is None else "R²" for label in data.targets))
         return Peers(released, metric, attackers=ATTACKERS)
 
     def kept(frame: pl.DataFrame) -> float:

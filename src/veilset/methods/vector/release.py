@@ -53,11 +53,14 @@ class VectorMap:
         return key.normal(identities, self.width).astype(np.float32)
 
     def codes(self, matrix: np.ndarray, key: Key) -> np.ndarray:
-        codes, block = np.empty((len(matrix), self.width), np.uint8), np.zeros((BLOCK, self.input_width), np.float32)
+        """A byte for each released number: rows × width, from rows × input_width."""
+        codes = np.empty((len(matrix), self.width), np.uint8)
+        block = np.zeros((BLOCK, self.input_width), np.float32)
         noise = np.zeros((BLOCK, self.width), np.float32)
         given = {VECTORS: block, NOISE: noise} if self.noise else {VECTORS: block}
         for start in range(0, len(matrix), BLOCK):
-            count = len(rows := matrix[start : start + BLOCK])
+            rows = matrix[start : start + BLOCK]
+            count = len(rows)
             block[:count] = rows
             if self.noise:
                 noise[:count] = self.draws(rows, key)
@@ -72,6 +75,8 @@ class VectorMap:
 
 
 class Spec(Frozen):
+    """The content of vector.json."""
+
     inputs: tuple[str, ...] = Field(min_length=1)
     input_width: int = Field(ge=1, le=vectors.MOST_WIDTH)
     steps: tuple[float, ...] = Field(min_length=1, max_length=vectors.MOST_WIDTH)
@@ -85,6 +90,8 @@ class Spec(Frozen):
 
 @dataclass(frozen=True)
 class VectorRelease:
+    """A map, the key of its noise, and the columns that it reads and passes on."""
+
     file_names: ClassVar[tuple[str, ...]] = (SPEC, MAP, KEY_FILE)
     image_size: ClassVar[None] = None
     together: ClassVar[tuple[str, ...]] = ()
@@ -97,24 +104,26 @@ class VectorRelease:
 
     @classmethod
     def load(cls, stored: run_folder.Stored) -> Self:
-        spec, graph, key = stored.parse(SPEC, Spec), stored.files[MAP], Key.from_file(stored.files[KEY_FILE])
+        spec, graph = stored.parse(SPEC, Spec), stored.files[MAP]
+        key = Key.from_file(stored.files[KEY_FILE])
         for name, agrees in (
             (MAP, run_folder.digest(graph) == spec.map_sha256),
             (KEY_FILE, key.fingerprint == spec.key_fingerprint),
         ):
             if not agrees:
                 raise InputError(f"{stored.folder / name} belongs to another release. {run_folder.RESTORE}")
-        found = VectorMap(graph, spec.input_width, spec.steps, spec.noise, spec.grid)
-        return cls(found, key, spec.inputs, spec.ids, spec.keep)
+        vector_map = VectorMap(graph, spec.input_width, spec.steps, spec.noise, spec.grid)
+        return cls(vector_map, key, spec.inputs, spec.ids, spec.keep)
 
     @classmethod
     def maker(cls, data: Dataset, seed: int) -> Callable[[VectorMap], Self]:
         """Makes any map that was learned on this data a release."""
         matrix = vectors.as_matrix(data.typed.to_series())
         digest = hashlib.sha256(np.ascontiguousarray(matrix).data).digest()
-        key, grid = Key.derive(seed, np.frombuffer(digest, np.uint8)[None]), spacing(matrix)
+        key = Key.derive(seed, np.frombuffer(digest, np.uint8)[None])
+        grid = spacing(matrix)
         sources, roles = tuple(data.kinds or data.inputs), data.roles
-        return lambda found: cls(replace(found, grid=grid), key, sources, roles.id, roles.keep)
+        return lambda vector_map: cls(replace(vector_map, grid=grid), key, sources, roles.id, roles.keep)
 
     def files(self) -> dict[str, bytes]:
         spec = Spec(
@@ -156,7 +165,8 @@ class VectorRelease:
         if batch.broken is None:
             released = self.map(vectors.as_matrix(column, width, batch.positions), self.key)
         else:
-            whole, released = ~batch.broken, np.full((len(column), self.map.width), np.nan, np.float32)
+            whole = ~batch.broken
+            released = np.full((len(column), self.map.width), np.nan, np.float32)
             released[whole] = self.map(vectors.as_matrix(column.filter(whole), width, batch.positions[whole]), self.key)
         ids = [batch.frame[name] for name in self.ids if name in batch.frame.columns]  # an array has none
         return pl.DataFrame([*ids, vectors.as_column(released), *(batch.frame[name] for name in self.keep)])
@@ -171,6 +181,7 @@ class VectorRelease:
             if self.map.noise
             else "No noise is added."
         )
-        formula = f"{self.map.width} number{'s' * (self.map.width > 1)}, from the {self.map.input_width:,} of {source}"
+        numbers = "1 number" if self.map.width == 1 else f"{self.map.width} numbers"
+        formula = f"{numbers}, from the {self.map.input_width:,} of {source}"
         notes = [f"A learned map gives each number one of 256 levels. {noise}", *passed_through(self.keep, self.ids)]
         return Description(formulas=[(vectors.COLUMN, formula)], tables=[], notes=notes)

@@ -24,20 +24,23 @@ def variance_kept(raw: np.ndarray, released: np.ndarray, known: np.ndarray, aske
     """The share of the asked rows' variance that a linear decoder rebuilds, after it learned from the known rows."""
     known, asked = known[:MOST_ROWS], asked[:MOST_ROWS]
     centre = released[known].mean(axis=0)
-    x = (released[known] - centre).astype(float)
+    centred = (released[known] - centre).astype(float)
     mean = raw[known].mean(axis=0, dtype=float)
-    weights = np.linalg.lstsq(x.T @ x, x.T @ (raw[known] - mean), rcond=1e-12)[0]
+    decoder = np.linalg.lstsq(centred.T @ centred, centred.T @ (raw[known] - mean), rcond=1e-12)[0]
     wanted = raw[asked] - mean
     total = np.square(wanted - wanted.mean(axis=0)).sum()
-    return float(max(1 - np.square(wanted - (released[asked] - centre) @ weights).sum() / total, 0)) if total else 0.0
+    residual = np.square(wanted - (released[asked] - centre) @ decoder).sum()
+    return float(max(1 - residual / total, 0)) if total else 0.0
 
 
 def neighbours_kept(raw: np.ndarray, released: np.ndarray) -> float:
     """How many of a row's nearest rows, by Euclidean distance, are still so after the release, on average."""
     search = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(raw) - 1), algorithm="brute")
-    before, after = (
-        search.fit(one - one.mean(axis=0, dtype=float)).kneighbors(return_distance=False) for one in (raw, released)
-    )
+
+    def nearest(matrix: np.ndarray) -> np.ndarray:
+        return search.fit(matrix - matrix.mean(axis=0, dtype=float)).kneighbors(return_distance=False)
+
+    before, after = nearest(raw), nearest(released)
     return float((before[:, :, None] == after[:, None, :]).sum() / len(raw))
 
 
@@ -51,16 +54,18 @@ def _plane(matrix: np.ndarray, label: Label, split: Split) -> np.ndarray:
     known, shown = (components.transform(matrix[part]).astype(float) for part in (rows, asked))
     unit = known.std() or 1.0
     model = LinearDiscriminantAnalysis(solver="eigen", shrinkage=0.1).fit(known / unit, label.codes[rows])
-    best = shown @ model.scalings_[:, : min(len(model.classes_) - 1, 2)]
-    main = shown[:, :1] - LinearRegression().fit(best, shown[:, :1]).predict(best)
-    plane = np.hstack([best, main])[:, :2]
+    discriminants = shown @ model.scalings_[:, : min(len(model.classes_) - 1, 2)]
+    first_component = shown[:, :1]
+    residual = first_component - LinearRegression().fit(discriminants, first_component).predict(discriminants)
+    plane = np.hstack([discriminants, residual])[:, :2]
     spread = plane.std(axis=0)
     return (plane - plane.mean(axis=0)) / np.where(spread > 1e-6 * spread.max(), spread, np.inf)
 
 
 def _shapes(matrix: np.ndarray, label: Label, split: Split, groups: np.ndarray) -> list[GroupShape]:
-    plane, codes = _plane(matrix, label, split), label.codes[split.audit[label.known[split.audit]]][:MOST_ROWS]
-    parts = {label.groups[c]: plane[codes == c] for c in groups}
+    plane = _plane(matrix, label, split)
+    codes = label.codes[split.audit[label.known[split.audit]]][:MOST_ROWS]
+    parts = {label.groups[group]: plane[codes == group] for group in groups}
     return [
         GroupShape(name=name, mean=part.mean(axis=0).round(3).tolist(), covariance=np.cov(part.T).round(3).tolist())
         for name, part in parts.items()

@@ -54,10 +54,10 @@ class Embedder:
         """The audit attacks `vectors` in place of the client's own, so those from a cache or a GPU are spot-checked."""
         if not len(rows):
             return True
-        some = slice(None, None, len(rows) // onnx_model.BATCH + 1)
-        wanted = self.model(pixels[rows[some]])
-        errors, lengths = (np.linalg.norm(one, axis=1) for one in (vectors[some] - wanted, wanted))
-        return bool((errors <= TOLERANCE * lengths).all())
+        sample = slice(None, None, len(rows) // onnx_model.BATCH + 1)
+        wanted = self.model(pixels[rows[sample]])
+        errors = np.linalg.norm(vectors[sample] - wanted, axis=1)
+        return bool((errors <= TOLERANCE * np.linalg.norm(wanted, axis=1)).all())
 
     def chunks(self, pixels: PixelFile, rows: np.ndarray, trainer: Trainer) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Some of the rows at a time, with their embeddings."""
@@ -67,10 +67,10 @@ class Embedder:
                 yield part, self.model(pixels[part])
                 continue
             with seeded(0):
-                found = trainer.predict(self.network, images_of(pixels), part).numpy()
-            if not start and not self.agrees(pixels, part, found):
+                computed = trainer.predict(self.network, images_of(pixels), part).numpy()
+            if not start and not self.agrees(pixels, part, computed):
                 raise InputError("This device gives other embeddings than the client would. Pass --device cpu.")
-            yield part, found
+            yield part, computed
 
 
 def _halved(content: bytes) -> bytes:
@@ -103,10 +103,12 @@ def frozen(name: str, size: int) -> Embedder:
 
 def embeddings(pixels: PixelFile, count: int, backbone: Embedder, trainer: Trainer) -> np.ndarray:
     """From the cache, as far as it holds them."""
-    rows, cache = np.arange(count), Cache(run_folder.digest(backbone.graph), trainer.progress)
-    digests, matrix = pixels.digests(rows), np.empty((count, backbone.width), np.float32)
-    found = cache.read(digests, matrix)
-    missing = rows[~found] if backbone.agrees(pixels, rows[found], matrix[found]) else rows
+    cache = Cache(run_folder.digest(backbone.graph), trainer.progress)
+    rows = np.arange(count)
+    digests = pixels.digests(rows)
+    matrix = np.empty((count, backbone.width), np.float32)
+    is_cached = cache.read(digests, matrix)
+    missing = rows[~is_cached] if backbone.agrees(pixels, rows[is_cached], matrix[is_cached]) else rows
     for part, computed in backbone.chunks(pixels, missing, trainer):
         matrix[part] = computed
         cache.write([digests[row] for row in part], computed)

@@ -29,23 +29,32 @@ from veilset.store import run_folder
 MOST_WIDTH = 64  # numbers, of one byte each
 # Whole patches of DINOv2. A backbone's time grows with the square, and small photos too gain from being enlarged.
 SIDES: dict[Effort, int] = {"quick": 70, "normal": 84, "thorough": 224}
-SMALL_SIDE = 64  # for the fixed filters, which read a coarse grid
+SMALL_SIDES = (16, 64)  # the least and the most for the fixed filters, which read a coarse grid
+
+
+def _default_side(encoder: str, effort: Effort, source: ImageSource) -> int:
+    if encoder == backbones.SMALL:
+        return int(np.clip(usual_side(source.images), *SMALL_SIDES))
+    return SIDES[effort]
 
 
 def settle(settings: Settings, source: ImageSource, progress: Progress) -> Settings:
     """With the backbone and the size of the images. What cannot work is refused before any image is read."""
     options = settings.images
     given = [f"--{name}" for name in ("radius", "coefficients", "bits", "epochs") if getattr(options, name) is not None]
-    given += ["--processes"] * (options.processes > 1) + ["--method paper"] * (settings.method == "paper")
+    if options.processes > 1:
+        given.append("--processes")
+    if settings.method == "paper":
+        given.append("--method paper")
     if given:
         raise InputError(
             f"A vector release trains no encoder, so it takes no {' or '.join(given)}. To train one, name the column "
             "that must stay predictable with --target, and leave out --release."
         )
-    embedders.check_name(encoder := options.encoder or embedders.DEFAULT)
+    encoder = options.encoder or embedders.DEFAULT
+    embedders.check_name(encoder)
     fabric_for(options.device)
-    is_small = encoder == backbones.SMALL
-    size = options.size or (max(min(usual_side(source.images), SMALL_SIDE), 16) if is_small else SIDES[settings.effort])
+    size = options.size or _default_side(encoder, settings.effort, source)
     frozen(encoder, size)
     return replace(settings, images=replace(options, encoder=encoder, size=size))
 
@@ -62,6 +71,7 @@ class _Decoder(nn.Module):
 
 
 def _server(release: VectorRelease, data: Dataset) -> bytes:
+    """The ONNX graph that reads a payload: it predicts the targets or, without any, gives the vector."""
     codes = torch.from_numpy(release.map.codes(vectors.as_matrix(data.typed.to_series()), release.key))
     if not data.targets:
         return freeze.exported(_Decoder(release.map.steps), codes[:2], (CODES, vectors.COLUMN))
@@ -74,10 +84,15 @@ def _for_images(release: VectorRelease, data: Dataset, settings: Settings) -> Im
     encoder, size = settings.images.encoder, data.pixel_file.size
     assert encoder is not None
     with seeded(settings.seed):
-        server, found = _server(release, data), release.map
-    waves = spectrum.lowest(size, size, found.width)
-    fields = {"encoder": encoder, "waves": waves, "bits": 8, "steps": found.steps, "input_width": found.input_width}
-    files = assemble.files(VectorSpec, data, frozen(encoder, size), found.graph, server, **fields)
+        server = _server(release, data)
+    fields = {
+        "encoder": encoder,
+        "waves": spectrum.lowest(size, size, release.map.width),
+        "bits": 8,
+        "steps": release.map.steps,
+        "input_width": release.map.input_width,
+    }
+    files = assemble.files(VectorSpec, data, frozen(encoder, size), release.map.graph, server, **fields)
     return ImageVectors(run_folder.Stored("image-vector", files))
 
 
@@ -88,10 +103,10 @@ def learn(data: Dataset, config: Config, evaluate: Evaluate, progress: Progress)
     def for_images(candidate: Candidate) -> Candidate:
         @cache
         def release() -> ImageVectors:
-            found = candidate.release()
-            assert isinstance(found, VectorRelease)
-            return _for_images(found, data, config.settings)
+            of_embeddings = candidate.release()
+            assert isinstance(of_embeddings, VectorRelease)
+            return _for_images(of_embeddings, data, config.settings)
 
         return replace(candidate, release=release)
 
-    return replace(path, candidates=[for_images(one) for one in path.candidates])
+    return replace(path, candidates=[for_images(candidate) for candidate in path.candidates])
