@@ -11,8 +11,8 @@ from tests.support.prepared import config_for, prepared
 from veilset.data.labels.label import Label
 from veilset.data.labels.roles import Roles
 from veilset.methods.vector.learn import encoder, learner
+from veilset.methods.vector.learn.distances import Contrasts, auc_at, distance_at
 from veilset.methods.vector.learn.freeze import freeze
-from veilset.methods.vector.learn.gaps import Groups, auc_at, distance_at
 from veilset.methods.vector.learn.problem import problem_of
 from veilset.methods.vector.learn.width import best_code
 from veilset.progress import NO_BARS
@@ -37,12 +37,12 @@ def code_for(frame, sensitive, targets=(), most_width=256):
 
 
 def encoded(problem, code, frame):
-    return code.encoder(*problem.features(frame["face"].to_torch()))[:, : len(code.worth)].numpy()
+    return code.encoder(*problem.features(frame["face"].to_torch()))[:, : code.width].numpy()
 
 
-def groups_of(codes, person=None):
+def contrasts_of(codes, person=None):
     label = Label("group", ("a", "b"), codes)
-    return Groups.of(label, torch.full((len(codes), 2), 0.5), np.arange(len(codes)) if person is None else person)
+    return Contrasts.of(label, torch.full((len(codes), 2), 0.5), np.arange(len(codes)) if person is None else person)
 
 
 def test_several_attributes_go_and_a_faint_target_comes_first():
@@ -68,7 +68,7 @@ def test_a_linear_code_leaves_out_a_direction_of_unequal_spread_and_keeps_the_re
 def test_vectors_that_say_nothing_of_the_groups_get_a_wider_code_than_could_be_corrected(rng):
     sex, x = rng.choice(["f", "m"], 3000), rng.standard_normal((3000, 32), np.float32)
     problem, code = code_for(pl.DataFrame({"face": x, "sex": sex}), ("sex",))
-    assert len(code.worth) > 1.5 * (2 * ALLOWED / problem.error) ** 0.5
+    assert code.width > 1.5 * (2 * ALLOWED / problem.moment_error) ** 0.5
 
 
 def test_the_correction_keeps_the_variance_within_groups_that_a_linear_code_must_drop(rng):
@@ -88,7 +88,7 @@ def test_the_forecast_covers_a_gap_that_is_spread_thinly_over_second_moments(rng
     """Each of 32 variances is 1 ± 0.04 by group, so each adds 0.08² / 2 to the gap."""
     codes, code = rng.integers(2, size=20_000), torch.randn(20_000, 32)
     spread = torch.tensor(1 + 0.04 * np.outer(2 * codes - 1, rng.choice([-1, 1], 32))).sqrt().float()
-    harmless, leaking = (groups_of(codes).forecast(one, is_corrected=False) for one in (code, code * spread))
+    harmless, leaking = (contrasts_of(codes).forecast(one, is_corrected=False) for one in (code, code * spread))
     assert harmless[-1] < 0.035
     assert 0.1024 < leaking[-1] < 0.15
     assert leaking[7] < 0.05
@@ -101,23 +101,23 @@ def test_the_forecast_charges_for_each_fitted_moment_and_counts_people_once(rng)
     def charge(groups, code):
         return (groups.forecast(code, is_corrected=True) - groups.forecast(code, is_corrected=False))[-1]
 
-    assert charge(groups_of(codes), code) == pytest.approx(0.5 * 136 * 4 / 2000, rel=0.2)
-    assert charge(groups_of(codes[again], again), code[again]) == pytest.approx(0.5 * 136 * 4 / 2000, rel=0.2)
+    assert charge(contrasts_of(codes), code) == pytest.approx(0.5 * 136 * 4 / 2000, rel=0.2)
+    assert charge(contrasts_of(codes[again], again), code[again]) == pytest.approx(0.5 * 136 * 4 / 2000, rel=0.2)
 
 
 def test_a_gap_beyond_second_moments_is_evident(rng):
     code = torch.randn(4000, 3)
     parity = (code.prod(dim=1) > 0).long().numpy()
-    assert groups_of(parity).forecast(code, is_corrected=False)[-1] < 0.05
-    assert auc_at(groups_of(parity).evident(code)) > 0.7
-    assert groups_of(rng.permutation(parity)).evident(code) < 0.01
+    assert contrasts_of(parity).forecast(code, is_corrected=False)[-1] < 0.05
+    assert auc_at(contrasts_of(parity).kernel_distance(code)) > 0.7
+    assert contrasts_of(rng.permutation(parity)).kernel_distance(code) < 0.01
 
 
 def test_the_frozen_map_gives_the_code_and_clips_a_stray_vector():
     frame = people(600).with_columns(pl.col("face") * 1e-12, task=pl.col("person") / 7)
     problem, code = code_for(frame, ("sex",), ("task",))
     found, rows = freeze(problem, code, noise=0), frame["face"].to_numpy()
-    expected = encoded(problem, code, frame) * code.worth.sqrt().numpy() * problem.scale
+    expected = encoded(problem, code, frame) * code.explained.sqrt().numpy() * problem.scale
     assert np.quantile(np.abs(found(rows, KEY) - expected) / found.steps, 0.999) < 0.51
     stray = found._model.session.run(["embedding"], {"vectors": np.sign(rows - rows.mean()) * np.float32(3e38)})[0]
     assert np.isfinite(stray).all()
@@ -130,7 +130,7 @@ def test_vectors_that_hardly_vary_or_outnumber_the_rows_give_a_code(face):
     problem = problem_of(replace(data, typed=frame[["face"]]), np.arange(200))
     code = best_code(problem, ALLOWED, 256, steps=3)
     assert np.isfinite(encoded(problem, code, frame)).all()
-    assert np.isfinite(code.gaps).all()
+    assert np.isfinite(code.forecasts).all()
 
 
 @pytest.mark.slow

@@ -14,14 +14,19 @@ class Components(nn.Module):
     def __init__(self, matrix: Tensor, most: int, faint: float = FAINT) -> None:
         super().__init__()
         mean = torch.from_numpy(matrix.numpy().mean(axis=0, dtype=float)).float()
-        centred, axes, deviations = matrix - mean, torch.zeros(1, len(mean)), torch.ones(1)
-        if unit := max(centred.max(), -centred.min()):
+        centred = matrix - mean
+        axes, deviations = torch.zeros(1, len(mean)), torch.ones(1)
+        unit = max(centred.max(), -centred.min())  # divided by it, no square overflows or vanishes
+        if unit:
             solver = "covariance_eigh" if len(mean) <= EXACT_WIDTH else "randomized"
             pca = PCA(min(most, *matrix.shape), svd_solver=solver, iterated_power=2, copy=False, random_state=0)
-            deviations = torch.tensor(pca.fit(centred.div_(unit).numpy()).explained_variance_).sqrt() * unit
+            pca.fit(centred.div_(unit).numpy())
+            deviations = torch.tensor(pca.explained_variance_).sqrt() * unit
             varying = deviations > faint * deviations[0]
             axes, deviations = torch.tensor(pca.components_.copy())[varying], deviations[varying]
-        self.mean, self.whitening, self.deviations = nn.Buffer(mean), nn.Buffer(axes.T / deviations), deviations
+        self.mean = nn.Buffer(mean)
+        self.whitening = nn.Buffer(axes.T / deviations)  # columns × components
+        self.deviations = deviations
 
     def forward(self, matrix: Tensor) -> Tensor:
         return (matrix - self.mean) @ self.whitening

@@ -1,6 +1,7 @@
 """From vectors to what an encoder reads: their components, and predictions of the labels."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,8 +13,8 @@ from veilset.methods.vector.learn.predictor import fit_predictor
 
 MOST_COMPONENTS = 512  # that the predictors read
 MOST_INPUTS = 256  # components that an encoder reads, and so the widest release
-MOST_GATES = 8
-FOLDS = 3
+MOST_GATES = 8  # components of the groups' probabilities
+FOLDS = 3  # for the gates that training reads
 STRAY = 100  # times the largest fitted number. Beyond it a number is clipped, or its square could overflow into NaN
 
 
@@ -27,39 +28,46 @@ class Features(nn.Module):
         super().__init__()
         self.bound = nn.Buffer(STRAY * torch.maximum(vectors.max(), -vectors.min()))
         self.components = Components(vectors, MOST_COMPONENTS)
-        self.length = Components(self._square(self.components(vectors)), 1)
-        x, deviations = self._read(vectors)[1], self.components.deviations
-        self.sensitive = nn.ModuleList(fit_predictor(x, deviations, label, person) for label in sensitive)
-        self.targets = nn.ModuleList(fit_predictor(x, deviations, label, person, as_number=True) for label in targets)
+        self.length = Components(self._squared_length(self.components(vectors)), 1)
+        _, predictor_inputs = self._read(vectors)
+        fit = partial(fit_predictor, predictor_inputs, self.components.deviations, person=person)
+        self.sensitive = nn.ModuleList(fit(label) for label in sensitive)
+        self.targets = nn.ModuleList(fit(label, as_number=True) for label in targets)
         leading, probabilities, predictions = self.parts(vectors)
-        self.inputs = Components(joined := torch.cat([leading, *predictions], dim=1), joined.shape[1])
+        joined = torch.cat([leading, *predictions], dim=1)
+        self.inputs = Components(joined, joined.shape[1])
         self.gates = Components(torch.cat(probabilities, dim=1), MOST_GATES, FAINT**0.5)
 
     @staticmethod
-    def _square(components: Tensor) -> Tensor:
+    def _squared_length(components: Tensor) -> Tensor:
         return components[:, :MOST_INPUTS].square().sum(dim=1, keepdim=True)
 
     def _read(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        """The leading components, and what the predictors read: all components, and the vector's length."""
         components = self.components(vectors.clamp(-self.bound, self.bound))
-        length = torch.tanh(self.length(self._square(components)) / 2)
+        length = torch.tanh(self.length(self._squared_length(components)) / 2)
         return components[:, :MOST_INPUTS], torch.cat([components, length], dim=1)
 
     def parts(self, vectors: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
         """The leading components, each sensitive label's probabilities, and each target's predictions."""
-        leading, x = self._read(vectors)
-        return leading, [one(x).softmax(dim=1) for one in self.sensitive], [one(x) for one in self.targets]
+        leading, predictor_inputs = self._read(vectors)
+        probabilities = [predictor(predictor_inputs).softmax(dim=1) for predictor in self.sensitive]
+        predictions = [predictor(predictor_inputs) for predictor in self.targets]
+        return leading, probabilities, predictions
 
     def held_out_gates(self, vectors: Tensor, sensitive: Sequence[Label], person: np.ndarray) -> Tensor:
         """Each row's from predictors that never saw its person.
 
         A predictor remembers some of its labels. An encoder would rely on that, and leak on new rows.
         """
-        x, fold = self._read(vectors)[1], np.unique(person, return_inverse=True)[1] % FOLDS
-        gates = torch.empty(len(x), len(self.gates.deviations))
-        for asked, known in ((fold == one, np.flatnonzero(fold != one)) for one in range(FOLDS)):
-            deviations = self.components.deviations
-            fitted = [fit_predictor(x[known], deviations, label.take(known), person[known]) for label in sensitive]
-            gates[asked] = self.gates(torch.cat([one(x[asked]).softmax(dim=1) for one in fitted], dim=1))
+        _, predictor_inputs = self._read(vectors)
+        fold_of_row = np.unique(person, return_inverse=True)[1] % FOLDS
+        gates = torch.empty(len(vectors), len(self.gates.deviations))
+        for fold in range(FOLDS):
+            asked, known = fold_of_row == fold, np.flatnonzero(fold_of_row != fold)
+            fit = partial(fit_predictor, predictor_inputs[known], self.components.deviations, person=person[known])
+            probabilities = [fit(label.take(known))(predictor_inputs[asked]).softmax(dim=1) for label in sensitive]
+            gates[asked] = self.gates(torch.cat(probabilities, dim=1))
         return gates
 
     def forward(self, vectors: Tensor) -> tuple[Tensor, Tensor]:

@@ -12,13 +12,13 @@ REACH = 5.0  # standard deviations that the levels span on each side. Beyond the
 
 
 class _Map(nn.Module):
-    """Each number is scaled by its worth, so that distances stay near those between the vectors."""
+    """Each number is scaled by the root of the variance that it explains, so that distances stay near the vectors'."""
 
     def __init__(self, problem: Problem, code: Code, noise: float) -> None:
         super().__init__()
         self.features, self.encoder, self.noise = problem.features, code.encoder, noise
-        self.unit = REACH * (1 + noise**2) ** 0.5 / MIDDLE_CODE
-        self.steps = nn.Buffer(code.worth.sqrt() * (problem.scale * self.unit))
+        self.unit = REACH * (1 + noise**2) ** 0.5 / MIDDLE_CODE  # one level, in standard deviations of the code
+        self.steps = nn.Buffer(code.explained.sqrt() * (problem.scale * self.unit))
 
     def forward(self, vectors: Tensor, draws: Tensor | None = None) -> tuple[Tensor, Tensor]:
         code = self.encoder(*self.features(vectors))[:, : len(self.steps)]
@@ -29,7 +29,11 @@ class _Map(nn.Module):
 
 
 def freeze(problem: Problem, code: Code, noise: float) -> VectorMap:
-    network, input_width = _Map(problem, code, noise), len(problem.features.components.mean)
-    examples = {VECTORS: torch.zeros(2, input_width)} | ({NOISE: torch.zeros(2, len(code.worth))} if noise else {})
+    """`noise` is its standard deviation, as a share of each number's."""
+    network = _Map(problem, code, noise)
+    input_width = len(problem.features.components.mean)
+    examples = {VECTORS: torch.zeros(2, input_width)}
+    if noise:
+        examples[NOISE] = torch.zeros(2, code.width)
     model = to_onnx(network, examples, (EMBEDDING, CODES))
     return VectorMap(model.SerializeToString(), input_width, tuple(network.steps.tolist()), noise)

@@ -6,9 +6,9 @@ from functools import cache, partial
 import numpy as np
 
 from veilset.data.dataset import Dataset
+from veilset.methods.vector.learn.distances import auc_at, distance_at
 from veilset.methods.vector.learn.features import MOST_INPUTS
 from veilset.methods.vector.learn.freeze import freeze
-from veilset.methods.vector.learn.gaps import auc_at, distance_at
 from veilset.methods.vector.learn.problem import Problem, problem_of
 from veilset.methods.vector.learn.width import MOST_CORRECTED, best_code
 from veilset.methods.vector.release import VectorRelease
@@ -49,7 +49,7 @@ def learn(
         noise = round(max(1 - 2 * place / PLACES, 0), 2) * with_noise
         with repeatable(seed):
             code = best_code(problem(refit), (min(distances) * place / PLACES) ** 2, most_width, steps)
-        return as_release(freeze(problem(refit), code, noise)), [auc_at(gap / (1 + noise**2)) for gap in code.gaps]
+        return as_release(freeze(problem(refit), code, noise)), [auc_at(gap / (1 + noise**2)) for gap in code.forecasts]
 
     def release(place: int) -> VectorRelease:
         return made(place, config.may_refit)[0]

@@ -1,6 +1,7 @@
 """Predicting a label from a vector's components: a linear model, and a small network for what that misses."""
 
 from copy import deepcopy
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ PENALTIES = np.geomspace(1500, 1.5, 8)  # tried in this order, until one does wo
 LEADING = 32  # components, whose inputs have a variance of about one
 LENGTH_SCALE = 6.0  # it is one input among hundreds, and should not be penalised as they are
 UNITS = 64
-ROUND = (10, 256)  # batches between two checks on the held-out rows, and rows in each
+BATCH, BATCHES_A_ROUND = 256, 10  # the held-out rows are checked after each round
 MOST_ROUNDS, PATIENCE = 60, 5
 
 
@@ -39,11 +40,12 @@ class Predictor(nn.Module):
             nn.init.zeros_(parameter)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        x = inputs * self.scale
-        features = [functional.silu(self.units(x)), self.squared_units(x) ** 2]
-        return self.linear(x) + self.head(torch.cat(features, dim=1))
+        scaled = inputs * self.scale
+        features = [functional.silu(self.units(scaled)), self.squared_units(scaled) ** 2]
+        return self.linear(scaled) + self.head(torch.cat(features, dim=1))
 
     def fit_linear(self, inputs: Tensor, truth: Tensor, penalty: float) -> None:
+        """Ridge or logistic regression. A class that these rows lack gets a chance of about one in their number."""
         x, y = (inputs * self.scale).numpy(), truth.numpy()
         self.linear.weight.zero_()
         self.linear.bias.zero_()
@@ -65,42 +67,62 @@ def _loss(outputs: Tensor, truth: Tensor) -> Tensor:
     return functional.cross_entropy(outputs, truth)
 
 
+class _Rows(NamedTuple):
+    inputs: Tensor
+    truth: Tensor
+
+    def loss(self, predictor: Predictor) -> float:
+        with torch.no_grad():
+            return float(_loss(predictor(self.inputs), self.truth))
+
+
+def _with_best_penalty(predictor: Predictor, fitting: _Rows, held_out: _Rows) -> tuple[Predictor, float]:
+    """The linear part alone, under ever weaker penalties until the held-out loss rises."""
+    least_loss, best, best_penalty = np.inf, deepcopy(predictor), PENALTIES[0]
+    for penalty in PENALTIES:
+        predictor.fit_linear(*fitting, penalty)
+        loss = held_out.loss(predictor)
+        if loss >= least_loss:
+            break
+        least_loss, best, best_penalty = loss, deepcopy(predictor), penalty
+    return best, best_penalty
+
+
+def _with_network(linear: Predictor, fitting: _Rows, held_out: _Rows) -> Predictor:
+    """The network learns what the linear part misses, and stops early by the held-out loss."""
+    predictor, best, least_loss, rounds_waited = deepcopy(linear), linear, held_out.loss(linear), 0
+    optimiser = torch.optim.AdamW(predictor.parameters(), lr=3e-3, weight_decay=0.1)
+    for _ in range(MOST_ROUNDS):
+        for batch in torch.randint(len(fitting.inputs), (BATCHES_A_ROUND, BATCH)):
+            optimiser.zero_grad()
+            _loss(predictor(fitting.inputs[batch]), fitting.truth[batch]).backward()
+            optimiser.step()
+        rounds_waited += 1
+        loss = held_out.loss(predictor)
+        if loss < least_loss:
+            best, least_loss, rounds_waited = deepcopy(predictor), loss, 0
+        if rounds_waited == PATIENCE:
+            break
+    return best
+
+
 def fit_predictor(
     inputs: Tensor, deviations: Tensor, label: Label, person: np.ndarray, *, as_number: bool = False
 ) -> Predictor:
     """With `as_number`, a continuous label is predicted by its value, and otherwise by its groups."""
     rows = np.flatnonzero(label.known)
-    as_number = as_number and label.values is not None
-    x = inputs[rows]
-    truth = torch.tensor(label.standardised()[rows, 0]).float() if as_number else torch.tensor(label.codes[rows]).long()
-    held = torch.tensor(np.unique(person[rows], return_inverse=True)[1] % HELD_OUT == 0)
-    x_fit, truth_fit, x_held, truth_held = x[~held], truth[~held], x[held], truth[held]
-    predictor = Predictor(deviations, 1 if as_number else len(label.groups))
-    if not len(x_fit):
-        return predictor.requires_grad_(False)
+    inputs = inputs[rows]
+    if as_number and label.values is not None:
+        truth, outputs = torch.tensor(label.standardised()[rows, 0]).float(), 1
+    else:
+        truth, outputs = torch.tensor(label.codes[rows]).long(), len(label.groups)
+    is_held_out = torch.tensor(np.unique(person[rows], return_inverse=True)[1] % HELD_OUT == 0)
+    fitting = _Rows(inputs[~is_held_out], truth[~is_held_out])
+    held_out = _Rows(inputs[is_held_out], truth[is_held_out])
 
-    def held_out_loss() -> float:
-        with torch.no_grad():
-            return float(_loss(predictor(x_held), truth_held))
-
-    least, best, chosen = np.inf, deepcopy(predictor), PENALTIES[0]
-    for penalty in PENALTIES:
-        predictor.fit_linear(x_fit, truth_fit, penalty)
-        if (loss := held_out_loss()) >= least:
-            break
-        least, best, chosen = loss, deepcopy(predictor), penalty
-
-    predictor, waited = deepcopy(best), 0
-    optimiser = torch.optim.AdamW(predictor.parameters(), lr=3e-3, weight_decay=0.1)
-    for _ in range(MOST_ROUNDS):
-        for batch in torch.randint(len(x_fit), ROUND):
-            optimiser.zero_grad()
-            _loss(predictor(x_fit[batch]), truth_fit[batch]).backward()
-            optimiser.step()
-        waited += 1
-        if (loss := held_out_loss()) < least:
-            least, best, waited = loss, deepcopy(predictor), 0
-        if waited == PATIENCE:
-            break
-    best.fit_linear(x, truth, chosen)
-    return best.requires_grad_(False)
+    predictor = Predictor(deviations, outputs)
+    if len(fitting.inputs):
+        predictor, penalty = _with_best_penalty(predictor, fitting, held_out)
+        predictor = _with_network(predictor, fitting, held_out)
+        predictor.fit_linear(inputs, truth, penalty)
+    return predictor.requires_grad_(False)

@@ -11,8 +11,8 @@ from veilset.data.dataset import Dataset
 from veilset.data.formats import vectors
 from veilset.data.labels.label import Label
 from veilset.methods.vector.learn.components import leading
+from veilset.methods.vector.learn.distances import Contrasts
 from veilset.methods.vector.learn.features import MOST_INPUTS, Features
-from veilset.methods.vector.learn.gaps import Groups
 
 MOST_ROWS = 60_000
 MOST_DIRECTIONS = 24  # that stand for the groups in training, and for each target
@@ -25,15 +25,16 @@ class Problem:
 
     features: Features
     inputs: Tensor
-    gates: Tensor
-    kept: Tensor  # what a linear decoder should rebuild, scaled so that its variance is its worth
-    contrasts: Tensor  # of all sensitive labels, as training sees them
-    groups: Sequence[Groups]  # for each sensitive label
+    gates: Tensor  # from predictors that never saw the row's person
+    wanted: Tensor  # what a linear decoder should rebuild: the vectors, with a total variance of 1, and the targets
+    soft_contrasts: Tensor  # of all sensitive labels together, in few columns
+    contrasts: Sequence[Contrasts]  # for each sensitive label
     scale: float  # the root of the vectors' total variance
 
     @property
-    def error(self) -> float:
-        return max(one.error for one in self.groups)
+    def moment_error(self) -> float:
+        """The d² that each fitted moment leaves on new rows, for the label where that is most."""
+        return max(contrasts.moment_error for contrasts in self.contrasts)
 
 
 def _target_directions(outputs: Tensor, label: Label) -> Tensor:
@@ -46,14 +47,20 @@ def _target_directions(outputs: Tensor, label: Label) -> Tensor:
 def problem_of(data: Dataset, rows: np.ndarray) -> Problem:
     """`rows` are those to learn from, in random order."""
     rows = rows[:MOST_ROWS]
-    matrix, person = torch.from_numpy(vectors.as_matrix(data.typed.to_series())[rows]).float(), data.split.person[rows]
-    sensitive, targets = ([label.take(rows) for label in labels] for labels in (data.sensitive, data.targets))
+    matrix = torch.from_numpy(vectors.as_matrix(data.typed.to_series())[rows]).float()
+    person = data.split.person[rows]
+    sensitive = [label.take(rows) for label in data.sensitive]
+    targets = [label.take(rows) for label in data.targets]
+
     features = Features(matrix, sensitive, targets, person)
     components, probabilities, predictions = features.parts(matrix)
     deviations = features.components.deviations
     scale = float(deviations.double().norm())
-    kept = [components * (deviations[:MOST_INPUTS] / scale), *map(_target_directions, predictions, targets)]
-    groups = [Groups.of(*pair, person) for pair in zip(sensitive, probabilities, strict=True)]
-    contrasts = leading(torch.cat([one.trained for one in groups], dim=1), MOST_DIRECTIONS)
-    inputs, gates = features(matrix)[0], features.held_out_gates(matrix, sensitive, person)
-    return Problem(features, inputs, gates, torch.cat(kept, dim=1), contrasts, groups, scale)
+    wanted = [components * (deviations[:MOST_INPUTS] / scale), *map(_target_directions, predictions, targets)]
+    by_label = [
+        Contrasts.of(label, predicted, person) for label, predicted in zip(sensitive, probabilities, strict=True)
+    ]
+    soft_contrasts = leading(torch.cat([contrasts.soft for contrasts in by_label], dim=1), MOST_DIRECTIONS)
+    inputs, _ = features(matrix)
+    gates = features.held_out_gates(matrix, sensitive, person)
+    return Problem(features, inputs, gates, torch.cat(wanted, dim=1), soft_contrasts, by_label, scale)
