@@ -24,9 +24,10 @@ from veilset.data.sources.source import open_source
 from veilset.methods.score.pdr import downstream
 from veilset.methods.score.pdr.config import PdrConfig
 from veilset.methods.score.pdr.knowledge import explore
+from veilset.methods.score.pdr.objective import Record
 from veilset.methods.score.pdr.operands import Operands
 from veilset.methods.score.pdr.reprogramming import second_phase
-from veilset.methods.score.pdr.space import Record, Space
+from veilset.methods.score.pdr.space import Space
 from veilset.methods.score.release.evaluate import Evaluator
 from veilset.progress import NO_BARS
 from veilset.search.repeatable import repeatable

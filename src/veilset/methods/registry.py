@@ -5,7 +5,7 @@ from veilset.methods import columns, image, score, vector
 from veilset.methods.method import Method
 
 # Without --release, the first that suits the input and the targets is taken.
-METHODS = (score.METHOD, columns.METHOD, vector.METHOD, image.CODES, image.VECTORS)
+METHODS = (score.METHOD, score.FEATURES, columns.METHOD, vector.METHOD, image.CODES, image.VECTORS)
 
 
 def named(name: str) -> Method:

@@ -16,7 +16,7 @@ from veilset.methods.score.pdr.config import PdrConfig
 from veilset.methods.score.pdr.knowledge import explore
 from veilset.methods.score.pdr.operands import Operands
 from veilset.methods.score.pdr.space import Space
-from veilset.methods.score.pdr.tokens import EOS, OPERATOR_NAMES, SEP, SOS, applied, from_tokens, to_tokens
+from veilset.methods.score.pdr.tokens import EOS, SEP, SOS, from_tokens, to_tokens
 from veilset.methods.score.release.formula import Leaf, columns_of
 from veilset.progress import NO_BARS
 from veilset.search.repeatable import repeatable
@@ -64,8 +64,9 @@ def test_hints_bring_the_planted_formula_of_a_wide_table_to_the_scorecard():
 
 
 def test_the_order_of_operands_counts_only_where_it_matters():
-    a, b = Space(planted(), PdrConfig(), 0).original[:2]
-    same = {name for token, name in OPERATOR_NAMES.items() if applied(token, a, b) == applied(token, b, a)}
+    space = Space(planted(), PdrConfig(), 0)
+    (a, b), applied = space.original[:2], space.vocabulary.applied
+    same = {name for token, name in space.vocabulary.operators.items() if applied(token, a, b) == applied(token, b, a)}
     assert same == {"add", "multiply"}
 
 
@@ -101,7 +102,7 @@ def test_the_autoencoder_reconstructs_held_out_sets(trained):
     sets = [record.features for record in held_out]
     with torch.no_grad():
         points = model.encode(autoencoder.padded([features[::-1] for features in sets]))
-    decoded = [beam[0] for beam in latent.beam_search(model, points, 10, PdrConfig())]
+    decoded = [beam[0] for beam in latent.beam_search(model, points, 10, Space(planted(), PdrConfig(), 0))]
 
     def overlap(pairs):
         return np.mean([len(set(a) & set(b)) / len(set(a) | set(b)) for a, b in pairs])
@@ -116,7 +117,7 @@ def test_predicted_leakage_never_rises_while_predicted_performance_does(trained)
         starts = model.encode(autoencoder.padded([record.features for record in known]))
         for _ in range(2):  # with one of the two signs, the constraint binds
             model.privacy.weight *= -1
-            path = torch.stack(latent.ascend(model, starts, 10))
+            path = torch.stack(latent.ascend(model, starts, [np.inf] * 10))
             assert (model.privacy(path).diff(dim=0) <= 1e-5).all()
             assert (model.performance(path).diff(dim=0) > 0).all()
 
@@ -124,8 +125,8 @@ def test_predicted_leakage_never_rises_while_predicted_performance_does(trained)
 def test_even_an_untrained_decoder_writes_only_valid_postfix():
     space = Space(planted(), config := PdrConfig(), 0)
     with repeatable(0):
-        model = autoencoder.Autoencoder(space.tokens, config.width).eval()
-        beams = latent.beam_search(model, 3 * torch.randn(12, config.width), 10, config)
+        model = autoencoder.Autoencoder(space.vocabulary.size, config.width).eval()
+        beams = latent.beam_search(model, 3 * torch.randn(12, config.width), 10, space)
     for features in (features for beam in beams for features in beam):
         assert 1 <= len(features) <= 10
         for one in features:

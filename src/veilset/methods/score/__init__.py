@@ -1,5 +1,6 @@
-"""Scores: a table becomes readable formulas."""
+"""Scores and features: a table becomes readable formulas. Both are saved and applied as a `Recipe`."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from veilset.methods.method import Exports, Method
@@ -26,6 +27,12 @@ def _fitting() -> "Fitting":
     return Fitting(learn, contents, peers)
 
 
+def _fitting_features() -> "Fitting":
+    from veilset.methods.score.learn.features import learn
+
+    return replace(_fitting(), learn=learn)
+
+
 def _sql(recipe: "Recipe", dialect: str, table: str, reader: "Reader") -> str:
     from veilset.methods.score.sql.query import to_sql
 
@@ -33,3 +40,4 @@ def _sql(recipe: "Recipe", dialect: str, table: str, reader: "Reader") -> str:
 
 
 METHOD = Method("table", "score", "table", _release, _fitting, Exports("Use --to sql.", _sql), needs_target=True)
+FEATURES = replace(METHOD, name="features", flag="features", fitting=_fitting_features)

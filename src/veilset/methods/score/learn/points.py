@@ -7,7 +7,7 @@ import numpy as np
 from veilset import limits
 from veilset.methods.score.learn import additive
 from veilset.methods.score.learn.terms import Term
-from veilset.methods.score.pdr import fitted
+from veilset.methods.score.pdr import cuts
 from veilset.methods.score.release.formula import Bins, Formula, Lookup, Sum
 
 POINTS = 100  # a score's standard deviation
@@ -53,7 +53,7 @@ class Rounding:
         rounded: dict[int, dict[str, Formula]] = {}
         for levels in self.levels:
             for name, (formula, values) in sums.items():
-                if edges := fitted.edges(values, self.person, levels):
+                if edges := cuts.edges(values, self.person, levels):
                     steps = tuple(range(len(edges) + 1))
                     rounded.setdefault(levels, {})[name] = Bins(arg=formula, edges=edges, values=steps)
         return rounded

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from veilset import limits
-from veilset.methods.score.pdr import downstream, fitted
+from veilset.methods.score.pdr import cuts, downstream
 from veilset.methods.score.release.evaluate import Evaluator
 from veilset.methods.score.release.formula import Bins, Call, Column, Formula, Lookup, Missing
 
@@ -51,7 +51,7 @@ def terms_of(formula: Formula, evaluate: Evaluator, target: np.ndarray, person: 
         size = len(formula.table)
         table = tuple((key, i) for i, (key, _) in enumerate(formula.table))
         numberings.append((Lookup(column=formula.column, table=table, other=size, missing=size + 1), size + 2))
-    elif edges := fitted.edges(evaluate(formula), person, int(np.clip(len(person) ** (1 / 3), 4, 20)), target):
+    elif edges := cuts.edges(evaluate(formula), person, int(np.clip(len(person) ** (1 / 3), 4, 20)), target):
         numberings.append((Bins(arg=formula, edges=edges, values=tuple(range(len(edges) + 1))), len(edges) + 1))
     if isinstance(formula, Column) and evaluate.typed[formula.column].null_count() >= limits.FEWEST_SHARING:
         numberings.append((Missing(column=formula.column), 2))

@@ -7,7 +7,8 @@ import torch
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 
-from veilset.methods.score.pdr.space import Record, Space
+from veilset.methods.score.pdr.objective import Record
+from veilset.methods.score.pdr.space import Space
 from veilset.methods.score.pdr.tokens import PAD, FeatureSet, to_tokens
 from veilset.progress import NO_BARS, Progress
 
@@ -18,7 +19,13 @@ def padded(sets: Sequence[FeatureSet]) -> torch.Tensor:
     return pad_sequence([torch.tensor(to_tokens(features)) for features in sets], batch_first=True, padding_value=PAD)
 
 
+def _shuffled(features: FeatureSet, rng: np.random.Generator) -> FeatureSet:
+    return tuple(features[i] for i in rng.permutation(len(features)))
+
+
 class Autoencoder(nn.Module):
+    """`performance` and `privacy` are the evaluators. They predict a set's score and dependence, both standardised."""
+
     def __init__(self, tokens: int, width: int) -> None:
         super().__init__()
         self.embedding = nn.Embedding(tokens, width // 2)
@@ -30,6 +37,7 @@ class Autoencoder(nn.Module):
         self.privacy = nn.Linear(width, 1)
 
     def encode(self, tokens: torch.Tensor) -> torch.Tensor:
+        """From (sets, tokens) to latent points, (sets, width)."""
         outputs = self.encoder(self.embedding(tokens))[0]
         return self.normalise((outputs * (tokens != PAD)[..., None]).sum(dim=1))
 
@@ -47,15 +55,15 @@ def train(
 ) -> Autoencoder:
     """The encoder reads a shuffled set, and the decoder writes it in its one sorted order."""
     config = space.config
-    measured = torch.tensor([[record.score, record.hsic] for record in records], dtype=torch.float32)
+    measured = torch.tensor([[record.score, record.dependence] for record in records], dtype=torch.float32)
     measured = (measured - measured.mean(dim=0)) / (measured.std(dim=0, correction=0) + 1e-9)
-    model, steps = Autoencoder(space.tokens, config.width), config.autoencoder_steps
+    model, steps = Autoencoder(space.vocabulary.size, config.width), config.autoencoder_steps
     optimiser = torch.optim.Adam(model.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, config.autoencoder_rate, steps, pct_start=0.1)
     for _ in progress.track(range(steps), "Learning the latent space"):
         drawn = rng.integers(len(records), size=config.batch)
         sets = [records[i].features for i in drawn]
-        latent = model.encode(padded([tuple(one[i] for i in rng.permutation(len(one))) for one in sets]))
+        latent = model.encode(padded([_shuffled(features, rng) for features in sets]))
         goal = padded(sets)
         logits = model.decode(latent, goal[:, :-1])[0]
         losses = [

@@ -1,16 +1,35 @@
-"""PDR's settings, and what each effort spends."""
+"""PDR's settings, and what each effort spends. The defaults are the published method, and the repairs are settings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from veilset.methods.score.pdr.fitted import SCALERS, WEIGHTED_SUMS
+from veilset.methods.score.release.operators import OPERATORS
 from veilset.settings import Effort
+
+READABLE_OPERATORS = ("square", "log", "multiply", "divide", *WEIGHTED_SUMS)
+LEVELS = (2, 3, 4, 6, 8, 16, 32, 64)
+# A set with 8 degrees of freedom explains 8 / n of a group's variance by chance. For two groups that is an advantage
+# whose square is about this, divided by n.
+CHANCE_ADVANTAGE = 3.0
+LOOSEST, TIGHTEST = 1.25, 0.65  # the constraint's range, as shares of the advantage (AUC − 0.5) that is aimed at
 
 
 @dataclass(frozen=True)
 class PdrConfig:
     rows: int = 5_000
     columns: int = 32  # of a wider table, the most relevant
+    operators: tuple[str, ...] = (*OPERATORS, *SCALERS)
     longest_feature: int = 11  # in tokens
-    privacy_weight: float = 0.3  # of HSIC in the reward. The downstream score has the rest
+    privacy_weight: float = 0.3  # of HSIC in the published reward. The downstream score has the rest
+
+    # The repairs
+    may_remove: bool = False  # a feature may leave the set, and a formula takes the place of its operands
+    levels: tuple[int, ...] = ()  # each feature is rounded to one of these, and dependence is normalised HSIC
+    aims: tuple[float, ...] = ()  # attack AUCs to which a constraint tightens, in place of the weighted reward
+    sweeps: int = 3  # how often the constraint tightens in phase 1
 
     # Phase 1
     episodes: int = 100
@@ -46,6 +65,33 @@ class PdrConfig:
         }[effort]
         return replace(config, guided=True, episodes=config.episodes // 10, first_epsilon=0.5) if guided else config
 
+    @staticmethod
+    def repaired(effort: Effort, aims: Sequence[float], people: int) -> "PdrConfig":
+        """For these attack AUCs. On the rows of `people` people, dependence reads higher by what chance explains."""
+        published = PdrConfig.of(effort)
+        rows = 5 * published.rows
+        aims = [0.5 + np.sqrt((aim - 0.5) ** 2 + CHANCE_ADVANTAGE / min(people, rows)) for aim in aims]
+        return replace(
+            published,
+            may_remove=True,
+            levels=LEVELS,
+            aims=tuple(aims),
+            operators=READABLE_OPERATORS,
+            rows=rows,
+            episodes=3 * published.episodes // 2,
+            steps=40,
+            updates=4,
+            first_epsilon=0.7,
+            last_epsilon=0.3,
+        )
+
+    def ceilings(self, count: int) -> list[float]:
+        """The steps of the tightening constraint, as attack AUCs."""
+        loosest, tightest = LOOSEST * (max(self.aims) - 0.5), TIGHTEST * (min(self.aims) - 0.5)
+        return (0.5 + np.geomspace(loosest, tightest, count)).tolist()
+
     def at_random(self) -> "PdrConfig":
         """The baseline: blind choices, for as many sets as both phases measure together."""
-        return replace(self, episodes=self.episodes + self.decoded_sets // self.steps, last_epsilon=1, updates=0)
+        return replace(
+            self, episodes=self.episodes + self.decoded_sets // self.steps, first_epsilon=1, last_epsilon=1, updates=0
+        )

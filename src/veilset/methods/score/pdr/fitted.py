@@ -3,23 +3,20 @@
 No constant may point at a person: each category and bin covers many people, and numbers are rounded.
 """
 
-from itertools import pairwise
-
 import numpy as np
 import polars as pl
-from sklearn.tree import DecisionTreeRegressor
 
 from veilset import limits
-from veilset.methods.score.pdr.downstream import SIGNIFICANT
-from veilset.methods.score.release.formula import Column, Formula, Lookup, Scale
+from veilset.methods.score.release.formula import Column, Formula, Lookup, Scale, Sum, children
 from veilset.methods.score.release.operators import LARGEST, bounded
 
 MOST_CATEGORIES = 200
 SCALERS = ("standardise", "min_max", "robust")
+WEIGHTED_SUMS = {"blend": 0.0, "temper": 0.5, "cancel": 1.0}  # with the share of its leak that each cancels
 
 
 def short(value: float, digits: int = 4) -> float:
-    return 0.0 if abs(value) < 1e-30 else float(f"{np.clip(value, -LARGEST, LARGEST):.{digits}g}")
+    return 0.0 if abs(value) < 1e-30 else float(f"{min(max(value, -LARGEST), LARGEST):.{digits}g}")
 
 
 def common_categories(column: pl.Series, person: np.ndarray) -> list[str]:
@@ -56,42 +53,36 @@ def scaler(name: str, arg: Formula, values: np.ndarray) -> Scale:
     return Scale(arg=arg, shift=short(shift), factor=short(1 / spread if spread > 1e-30 else 1))
 
 
-def _round_between(below: float, above: float) -> float:
-    """A number with few digits that is over `below` and at most `above`."""
-    for digits in range(1, 17):
-        for candidate in (short(above, digits), short((below + above) / 2, digits)):
-            if below < candidate <= above and (candidate < above or above == round(above)):
-                return candidate
-    return short(above, 17)
+def _leading(moments: np.ndarray, inverse_gram: np.ndarray) -> np.ndarray:
+    """Xᵀ(label), (terms,), for the combination of the label's columns that the terms X predict best."""
+    return moments @ np.linalg.eigh(moments.T @ inverse_gram @ moments)[1][:, -1]
 
 
-def edges(values: np.ndarray, person: np.ndarray, bins: int, target: np.ndarray | None = None) -> tuple[float, ...]:
-    """Edges of about `bins` equal bins, and further ones where `target` clearly steps."""
-    distinct, rank, counts = np.unique(values, return_inverse=True, return_counts=True)
-    cuts: list[int] = []  # as the rank of the first value above the edge
-    if target is not None and len(distinct) > 2:
-        tree = DecisionTreeRegressor(
-            max_leaf_nodes=28,
-            min_samples_leaf=limits.FEWEST_IN_BIN,
-            min_impurity_decrease=SIGNIFICANT * target.var() / len(values),
-            random_state=0,
-        ).fit(rank[:, None], target)
-        cuts += [int(threshold) + 1 for threshold in tree.tree_.threshold[tree.tree_.feature >= 0]]
-    ends = np.cumsum(counts)
-    shares = np.arange(1, bins) * len(values) / bins
-    cuts += range(1, len(distinct)) if len(distinct) <= bins else list(np.searchsorted(ends - counts / 2, shares))
+def sum_weights(terms: np.ndarray, target: np.ndarray, sensitive: np.ndarray, cancelled: float) -> np.ndarray:
+    """Weights of the terms X, (terms, rows), that best predict the target while a share of their leak is cancelled.
 
-    people_below = np.concatenate(
-        [[0], np.cumsum(np.bincount(rank[np.unique(person, return_index=True)[1]], None, len(ends)))]
-    )
-    kept = [0, len(distinct)]
-    for cut in cuts:
-        if all(abs(people_below[cut] - people_below[other]) >= limits.FEWEST_IN_BIN for other in kept):
-            kept.append(cut)
-    kept.sort()
-    found = set()
-    for (start, cut), stop in zip(pairwise(kept[:-1]), kept[2:], strict=True):
-        # Among many distinct values, an edge may move a little for the sake of a rounder number.
-        slack = min(cut - start, stop - cut) // 10 if len(distinct) > len(values) / 20 else 0
-        found.add(_round_between(distinct[cut - 1 - slack], distinct[cut + slack]))
-    return tuple(sorted(found))
+    Least squares gives b = G⁻¹Xᵀy, with G = XᵀX, and its prediction covaries with the attribute by aᵀb, with a = Xᵀs.
+    The best weights at (1 − cancelled) times that covariance are b − cancelled × G⁻¹a × aᵀb / aᵀG⁻¹a. Both labels are
+    (rows, columns) and centred. Only the ratios of the weights matter: the strongest term's is 1.
+    """
+    spreads = np.maximum(terms.std(axis=1), 1e-30)
+    standardised = (terms - terms.mean(axis=1, keepdims=True)) / spreads[:, None]
+    inverse_gram = np.linalg.inv(standardised @ standardised.T + np.eye(len(terms)))
+    weights = inverse_gram @ _leading(standardised @ target, inverse_gram)
+    leak = _leading(standardised @ sensitive, inverse_gram)
+    weights -= cancelled * inverse_gram @ leak * (leak @ weights) / max(leak @ inverse_gram @ leak, 1e-12)
+    strongest = np.abs(weights).argmax()
+    return weights / spreads * spreads[strongest] / (weights[strongest] or 1)
+
+
+def terms_in(*operands: Formula) -> list[Formula]:
+    """Of the operands' sum, each once."""
+    parts = (children(operand) if isinstance(operand, Sum) else (operand,) for operand in operands)
+    return list(dict.fromkeys(term for part in parts for term in part))
+
+
+def weighted_sum(terms: list[Formula], weights: np.ndarray) -> Formula:
+    """With weights of two digits, and the term of weight 1 first."""
+    rounded = [(short(weight, 2), term) for weight, term in zip(weights.tolist(), terms, strict=True)]
+    weighted = sorted((pair for pair in rounded if pair[0]), key=lambda pair: pair[0] != 1)
+    return Sum(terms=tuple(weighted)) if len(weighted) > 1 else terms[0]

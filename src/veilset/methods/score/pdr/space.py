@@ -1,26 +1,19 @@
 """The feature sets that PDR searches, and what each is worth on the search's rows."""
 
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
 from veilset.methods.score.pdr import downstream, fitted, hsic
 from veilset.methods.score.pdr.config import PdrConfig
+from veilset.methods.score.pdr.objective import Record
 from veilset.methods.score.pdr.operands import Operands
-from veilset.methods.score.pdr.tokens import FIRST_COLUMN, OPERATOR_NAMES, Feature, FeatureSet, arity, as_set
+from veilset.methods.score.pdr.tokens import Feature, FeatureSet, Vocabulary, as_set
 from veilset.methods.score.release.evaluate import Evaluator
 from veilset.methods.score.release.formula import Call, Formula
 
-
-@dataclass(frozen=True)
-class Record:
-    """One entry of the knowledge base."""
-
-    features: FeatureSet
-    score: float
-    hsic: float
-    objective: float  # the two, weighted as in the reward
+MOST_KNOWN_FORMULAS = 500  # whose values stay in memory
 
 
 def statistics(values: np.ndarray) -> np.ndarray:
@@ -31,13 +24,12 @@ def statistics(values: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Values:
-    """A feature on the search's rows, in the forms that the downstream model, HSIC and the agents read."""
+    """A feature on the search's rows, in the forms that the downstream model and HSIC read."""
 
     ranked: np.ndarray
     basis: np.ndarray
     standardised: np.ndarray
     frequencies: np.ndarray
-    statistics: np.ndarray
 
 
 def _most_relevant(columns: list[Formula], evaluate: Evaluator, target: np.ndarray, count: int) -> list[Formula]:
@@ -51,30 +43,38 @@ def _most_relevant(columns: list[Formula], evaluate: Evaluator, target: np.ndarr
 
 
 class Space:
+    """Turns tokens into formulas, and measures sets of them as published: by a spline model's R², and by HSIC."""
+
     def __init__(self, rows: Operands, config: PdrConfig, seed: int) -> None:
-        sample = Operands(rows.data, config.rows)
-        self.config, self.seed, self.target, self.evaluate = config, seed, sample.target, Evaluator(sample.inputs)
+        self.sample, self.config, self.seed = Operands(rows.data, config.rows), config, seed
+        self.evaluate = Evaluator(self.sample.inputs, MOST_KNOWN_FORMULAS)
         inputs = [formula for name, formula in rows.numbers.items() if name not in rows.only_inside]
-        inputs = _most_relevant(inputs, self.evaluate, self.target, config.columns)
+        inputs = _most_relevant(inputs, self.evaluate, self.sample.target, config.columns)
         self.columns = inputs + [rows.numbers[name] for name in rows.only_inside]
-        self.tokens = FIRST_COLUMN + len(self.columns)
-        bare = as_set((token,) for token in range(FIRST_COLUMN, self.tokens))
-        self.original, self.only_inside = bare[: len(inputs)], bare[len(inputs) :]
-        self.hsic = hsic.Hsic(sample.private, np.random.default_rng(seed))
+        self.vocabulary = Vocabulary(config.operators, len(self.columns), config.levels)
+        self.bare = as_set((token,) for token in self.vocabulary.columns)
+        self.only_inside = self.bare[len(inputs) :]
+        self.original = self.bare[: len(inputs)]
+        self.formula, self.described = lru_cache(4096)(self._formula), lru_cache(4096)(self._described)
         self.values, self.fit, self.measure = lru_cache(self._values), lru_cache(self._fit), cache(self._measure)
 
-    def formula(self, feature: Feature) -> Formula:
-        stack: list[Formula] = []
-        for token in feature:
-            args = tuple(reversed([stack.pop() for _ in range(arity(token))]))
-            if token >= FIRST_COLUMN:
-                stack.append(self.columns[token - FIRST_COLUMN])
-            elif (name := OPERATOR_NAMES[token]) in fitted.SCALERS:
-                stack.append(fitted.scaler(name, args[0], self.evaluate(args[0])))
-            else:
-                stack.append(Call(name=name, args=args))
-        (formula,) = stack
-        return formula
+    def _formula(self, body: Feature) -> Formula:
+        if len(body) == 1:
+            return self.columns[body[0] - self.vocabulary.columns.start]
+        name = self.vocabulary.operators[body[-1]]
+        operands = tuple(self.formula(operand) for operand in self.vocabulary.operands(body))
+        if name in fitted.SCALERS:
+            return fitted.scaler(name, operands[0], self.evaluate(operands[0]))
+        if name in fitted.WEIGHTED_SUMS:
+            terms = fitted.terms_in(*operands)
+            values = np.stack([self.evaluate(term) for term in terms])
+            weights = fitted.sum_weights(values, self.sample.target, self.sample.private, fitted.WEIGHTED_SUMS[name])
+            return fitted.weighted_sum(terms, weights)
+        return Call(name=name, args=operands)
+
+    def _described(self, feature: Feature) -> np.ndarray:
+        """The statistics by which the agents know it."""
+        return statistics(self.evaluate(self.formula(self.vocabulary.body(feature))))
 
     def _values(self, feature: Feature) -> Values:
         values = self.evaluate(self.formula(feature))
@@ -82,20 +82,27 @@ class Space:
         standardised = (values - values.mean()) / max(values.std(), 1e-30)
         # Each feature keeps its own frequencies, so two sets' estimates differ by their features and not by luck.
         frequencies = np.random.default_rng([self.seed, *feature]).standard_normal(hsic.FREQUENCIES)
-        return Values(ranked, downstream.basis(ranked), standardised, frequencies, statistics(values))
+        return Values(ranked, downstream.basis(ranked), standardised, frequencies)
 
     def _fit(self, features: FeatureSet) -> tuple[float, np.ndarray]:
-        return downstream.fit([self.values(feature).basis for feature in features], self.target)
+        return downstream.fit([self.values(feature).basis for feature in features], self.sample.target)
+
+    @cached_property
+    def _hsic(self) -> hsic.Hsic:
+        return hsic.Hsic(self.sample.private, np.random.default_rng(self.seed))
 
     def _measure(self, features: FeatureSet) -> Record:
-        values, weight = [self.values(feature) for feature in features], self.config.privacy_weight
-        score = self.fit(features)[0]
-        leak = self.hsic(
-            np.stack([one.standardised for one in values]).T, np.stack([one.frequencies for one in values])
-        )
-        return Record(features, score, leak, (1 - weight) * score - weight * leak)
+        standardised = np.stack([self.values(feature).standardised for feature in features]).T
+        frequencies = np.stack([self.values(feature).frequencies for feature in features])
+        return Record(features, self.fit(features)[0], self._hsic(standardised, frequencies))
+
+    def _varies(self, feature: Feature) -> bool:
+        return bool(self.values(feature).ranked.any())
 
     def is_usable(self, feature: Feature) -> bool:
         """Whether it may be released: it is short, it varies, and it is not the sensitive column itself."""
-        is_allowed = len(feature) <= self.config.longest_feature and feature not in self.only_inside
-        return is_allowed and bool(self.values(feature).ranked.any())
+        body = self.vocabulary.body(feature)
+        return len(body) <= self.config.longest_feature and body not in self.only_inside and self._varies(feature)
+
+    def released(self, feature: Feature) -> Formula:
+        return self.formula(feature)

@@ -9,10 +9,13 @@ from veilset.methods.score.release.operators import OPERATORS, bounded
 
 
 class Evaluator:
-    """Computes each distinct subformula once. `typed` comes from a `data.kinds.Reader`."""
+    """Computes each distinct subformula once. `typed` comes from a `data.types.kinds.Reader`.
 
-    def __init__(self, typed: pl.DataFrame) -> None:
-        self.typed = typed
+    A search tries more formulas than memory holds, and gives `most_known`: beyond it, the oldest values are forgotten.
+    """
+
+    def __init__(self, typed: pl.DataFrame, most_known: int | None = None) -> None:
+        self.typed, self.most_known = typed, most_known
         self.known: dict[Formula, np.ndarray] = {}
         self.categories: dict[str, tuple[np.ndarray, list[str | None]]] = {}
 
@@ -20,6 +23,8 @@ class Evaluator:
         values = self.known.get(formula)
         if values is None:
             values = self.known[formula] = self._compute(formula)
+            if self.most_known is not None and len(self.known) > self.most_known:
+                del self.known[next(iter(self.known))]
         return values
 
     def look_up(self, lookup: Lookup, values: np.ndarray) -> np.ndarray:

@@ -45,8 +45,11 @@ class _Writer:
             return f"({self._operand(node.arg)} {sign} {number(abs(node.shift))}) × {number(node.factor)}"
         if isinstance(node, Call):
             pattern = OPERATORS[node.name].text
-            return pattern.format(*map(self.text if pattern.endswith(")") else self._operand, node.args))
-        return "\n".join(self._term(*term) for term in node.terms).removeprefix("+ ")
+            return pattern.format(*map(self._in_line if pattern.endswith(")") else self._operand, node.args))
+        return self._sum(node, "\n")
+
+    def _sum(self, node: Sum, separator: str) -> str:
+        return separator.join(self._term(*term) for term in node.terms).removeprefix("+ ")
 
     def _term(self, weight: float, term: Formula) -> str:
         text = self.text(term) if isinstance(term, Call) and term.name == "multiply" else self._operand(term)
@@ -54,7 +57,11 @@ class _Writer:
 
     def _operand(self, node: Formula) -> str:
         is_open = isinstance(node, Scale | Sum) or (isinstance(node, Call) and OPERATORS[node.name].text[-1] != ")")
-        return f"({self.text(node)})" if is_open else self.text(node)
+        return f"({self._in_line(node)})" if is_open else self.text(node)
+
+    def _in_line(self, node: Formula) -> str:
+        """A sum has a line for each term only where nothing but its rounding stands around it."""
+        return self._sum(node, " ") if isinstance(node, Sum) else self.text(node)
 
     def _value(self, of: Formula, value: float) -> str:
         return _date(value) if isinstance(of, Column) and self.inputs[of.column] == "date" else number(value)
@@ -63,7 +70,7 @@ class _Writer:
         """A table of ones and zeros, in words."""
         if isinstance(node, Bins):
             sign = {(0.0, 1.0): "≥", (1.0, 0.0): "<"}.get(node.values)  # type: ignore[arg-type]
-            return sign and f"[{self.text(node.arg)} {sign} {self._value(node.arg, node.edges[0])}]"
+            return sign and f"[{self._in_line(node.arg)} {sign} {self._value(node.arg, node.edges[0])}]"
         entries = [*node.table, ("(missing)", node.missing)]
         if {node.other, *(value for _, value in entries)} != {0, 1}:
             return None
