@@ -103,7 +103,8 @@ def _labels_by_value(declared: Declared) -> dict[Any, str]:
 
 
 def _for_spss(stored: pl.Series, declared: Declared) -> tuple[pl.Series, Options]:
-    has_no_tag = declared.tags and not stored.filter(declared.is_missing(stored)).count()
+    """The range of Stata's or SAS's tags is declared only in a column that has one, in a cell or among its labels."""
+    has_no_tag = declared.tags and not declared.missing and not stored.filter(declared.is_missing(stored)).count()
     if declared.storage == "text" and len(stored):  # the longest cell sets the width, and SPSS pads with spaces
         first = stored[0] or ""
         stored = stored.clone().scatter(0, first + " " * (declared.width - len(first.encode())))
@@ -136,14 +137,14 @@ def _for_stata(stored: pl.Series, declared: Declared) -> tuple[pl.Series, Option
     return stored, {"variable_value_labels": labels, "missing_user_values": used_letters}
 
 
-def _write_spss(path: Path, ending: str, frame: pl.DataFrame, title: str, options: dict[str, Options]) -> None:
+def _write_spss(path: Path, ending: str, frame: pl.DataFrame, title: str, options: dict[str, Any]) -> None:
     import pyreadstat
 
     compression: dict[str, Any] = {"compress" if ending == ".zsav" else "row_compress": True}
     pyreadstat.write_sav(frame, str(path), file_label=title, **compression, **options)
 
 
-def _write_stata(path: Path, frame: pl.DataFrame, title: str, options: dict[str, Options]) -> None:
+def _write_stata(path: Path, frame: pl.DataFrame, title: str, options: dict[str, Any]) -> None:
     """Writes the columns under short stand-in names, and then puts the real ones into the file's list of names.
 
     pyreadstat names a set of value labels by adding a count to its column's name. With the real names, that can be too
