@@ -101,6 +101,9 @@ SCORINGS = {
     "mean of four or more": lambda items: np.where((~np.isnan(items)).sum(1) >= 4, np.nanmean(items, 1), np.nan),
     "prorated sum, one reversed": lambda items: 6 * np.nanmean(np.column_stack([6 - items[:, 0], items[:, 1:]]), 1),
     "sum of the answered": lambda items: np.nansum(items, 1),
+    "highest answer": lambda items: np.nanmax(items, 1),
+    "number of high answers": lambda items: (items >= 4).sum(1),
+    "whole mean": lambda items: np.floor(np.nanmean(items, 1) + 0.5),
 }
 
 
@@ -163,6 +166,15 @@ def test_an_amount_that_did_not_change_between_waves_does_not_once_it_is_altered
         assert (rows["first"] == rows["second"]).mean() == pytest.approx(0.4, abs=0.04)
         assert not rows["second"].has_nulls()
         assert rows["second"].mean() == pytest.approx(second.mean(), rel=0.05)
+
+
+def test_those_who_pay_their_bill_in_full_still_do_and_the_others_pay_round_sums(rng, male):
+    bill = rng.lognormal(8 + male / 2, 0.7).round()
+    frame = table(male, bill=bill, paid=np.where(rng.random(ROWS) < 0.3, bill, 500 * rng.poisson(1.5, ROWS)))
+    for rows in released(frame, ways=WAYS[1:]):
+        in_full = rows["paid"] == rows["bill"]
+        assert in_full.mean() == pytest.approx(0.3, abs=0.04)
+        assert (rows["paid"].filter(~in_full) % 500 == 0).all()
 
 
 def test_an_amount_from_a_long_list_stays_on_it(rng, male):

@@ -8,6 +8,7 @@ import polars as pl
 
 from veilset import limits
 from veilset.methods.columns.learn.rounding import between, ends_of
+from veilset.methods.columns.learn.variables import FEW_VALUES
 from veilset.methods.columns.release.relations import FLOAT_ERROR, Arithmetic, Form, Gaps, scored
 from veilset.methods.columns.release.states import Arrays, interval_of
 
@@ -207,7 +208,11 @@ class Formulas:
             weights = powers
         scores = {parent: self.scores[parent] for parent in parents if parent in self.scores}
         rough = relation_of(form, name, self.values[name], parents, weights, self.steps[name], scores=scores)
-        return _tidied(rough, self.rows)
+        tidy = _tidied(rough, self.rows)
+        # It was fitted only on the rows that have logarithms, and must also give the others, such as negative ones.
+        is_complete = ~np.isnan([self.rows[name], *tidy.terms(self.rows)]).any(axis=0)
+        is_defined = ~np.isnan(tidy.expected(self.rows))
+        return tidy if is_defined[is_complete].mean() >= TRUSTED else None
 
     def _long_scale(self, name: str, others: list[str]) -> Arithmetic | None:
         """A sum of so many items that few rows have them all. It must then also hold in the rows with gaps."""
@@ -239,7 +244,8 @@ class Formulas:
         best = min(filter(None, fits), key=self.rank, default=None) or self._long_scale(name, others)
         if name in self.dates and not self.is_exact(best):
             return self._after_a_date(name, others)
-        return best
+        # Where each value is a state, the channel's tables already keep whatever is only nearly so.
+        return best if self.distinct[name] > FEW_VALUES or self.is_exact(best) else None
 
     def is_exact(self, relation: Arithmetic | None) -> bool:
         return relation is not None and share_exact(relation, self.rows) >= TRUSTED

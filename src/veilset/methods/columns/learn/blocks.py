@@ -12,7 +12,7 @@ from veilset import limits
 from veilset.data.labels.roles import Roles
 from veilset.methods.columns.learn.spelling import MOST_CATEGORIES
 from veilset.methods.columns.learn.ties import SAMPLE, standardised_separation
-from veilset.methods.columns.learn.variables import clusters_of, rough_states, with_category_states
+from veilset.methods.columns.learn.variables import clusters_of, people_in, rough_states, with_category_states
 from veilset.methods.columns.release.blocks import Block, Multiples, factors_of, nearest_centre
 from veilset.methods.columns.release.states import Arrays, Variable, part_of, significant
 
@@ -196,11 +196,6 @@ def _labels(names: Sequence[str], patterns: np.ndarray) -> dict[str, tuple[float
     }
 
 
-def _people_in(units: np.ndarray, person: np.ndarray) -> np.ndarray:
-    pairs = np.unique(np.column_stack([units, person])[units >= 0], axis=0)
-    return np.bincount(pairs[:, 0])
-
-
 def _find_patterns(values: Arrays, names: Sequence[str], person: np.ndarray) -> Iterator[Block]:
     """Columns with a common name that take few patterns together: replicate factors, or a category's indicators.
 
@@ -210,7 +205,7 @@ def _find_patterns(values: Arrays, names: Sequence[str], person: np.ndarray) -> 
         if len(members) < FEWEST_UNNAMED // 2 or max(len(np.unique(values[name])) for name in members) > QUANTILES:
             continue
         patterns, units = _patterns(values, members)
-        is_common = _people_in(units, person) >= limits.FEWEST_IN_BIN
+        is_common = people_in(units, person) >= limits.FEWEST_IN_BIN
         shuffled = {name: np.roll(values[name], 37 * i) for i, name in enumerate(members)}
         is_few = is_common.sum() <= 2 * len(members) + 2 or len(members) >= 2 * FEWEST_UNNAMED
         is_tied = 2 * len(patterns) <= len(_patterns(shuffled, members)[0])

@@ -8,10 +8,11 @@ from scipy.stats import rankdata
 from veilset import limits
 from veilset.methods.columns.learn.arithmetic import relation_of
 from veilset.methods.columns.learn.support import TYPING_ERRORS
-from veilset.methods.columns.learn.ties import cross_table, standardised_separation
+from veilset.methods.columns.learn.ties import standardised_separation
 from veilset.methods.columns.release.panels import Monotone, Unique
 from veilset.methods.columns.release.relations import PERSON, Arithmetic
 from veilset.methods.columns.release.states import Arrays, differs
+from veilset.statistics import cross_table
 
 PERSISTENT = 0.7  # a person's rows are alike in a column if they differ at most this much, against strangers' rows
 MOST_PAIRS = 20_000  # of rows, on which two columns are tried as a key
@@ -121,7 +122,7 @@ class People:
         for name, values in numbers.items():
             if self.is_constant(values):
                 candidates = self._totals(name, numbers, steps[name])
-            elif name not in clocks and self.is_persistent(values):
+            elif name not in clocks:
                 candidates = self._growths(name, numbers, steps[name], clocks)
             else:
                 continue

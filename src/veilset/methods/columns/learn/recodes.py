@@ -6,13 +6,14 @@ import numpy as np
 
 from veilset import limits
 from veilset.methods.columns.learn.rounding import between
-from veilset.methods.columns.learn.variables import FEW_VALUES
+from veilset.methods.columns.learn.variables import FEW_VALUES, people_in
 from veilset.methods.columns.release.relations import Recode
-from veilset.methods.columns.release.states import Arrays, Variable, tags_of
+from veilset.methods.columns.release.states import Arrays, Variable, interval_of, tags_of
 
 SCREENED_ROWS = 1_000
 MOST_OF_CHANCE = 0.25  # a follower changes along its parent's order at most this often, against a shuffled column
 MOST_EXCEPTIONS = 0.002  # of the rows, for typing errors
+MOST_UNKNOWN = 0.25  # of the rows lie in runs too small to store. Over a person's rows, any id would pass for a parent
 MOST_RARE = 0.02  # of a parent's rows. Its rare categories are not stored, so nothing can follow from them
 
 
@@ -47,8 +48,10 @@ def _recode(column: str, parent: str, values: Arrays, variables: dict[str, Varia
     if variables[parent].is_category:  # its rare categories are no run of anything
         starts_run |= keys == len(variables[parent].keys)
     run_of_key = np.cumsum(starts_run) - 1
-    runs_and_people = np.unique(np.column_stack([run_of_key[key_of_row[:-1]], person]), axis=0)
-    people = np.bincount(runs_and_people[:, 0], minlength=run_of_key[-1] + 1)
+    if variables[parent].is_category:  # its categories are stored anyway, so only a rare answer must stay out
+        people = people_in(answer_of_row, person)[usual[starts_run]] * (usual[starts_run] >= 0)
+    else:
+        people = people_in(run_of_key[key_of_row[:-1]], person, run_of_key[-1] + 1)
     run_values = answers[usual[starts_run]]
     is_unknown = (people < limits.FEWEST_IN_BIN) | np.isinf(run_values)
     for name, of_runs in ((column, run_values), (parent, keys[starts_run])):
@@ -96,5 +99,7 @@ def find_recodes(
             name = names[child]
             holds = _follows(codes[parent][is_known], codes[name][None, is_known], change_rates[child], MOST_OF_CHANCE)
             if holds[0] and parent not in excluded(name):
-                recodes[name] = _recode(name, parent, values, variables, person)
+                recode = _recode(name, parent, values, variables, person)
+                if np.isin(interval_of(recode.edges, values[parent]), recode.unknown).mean() <= MOST_UNKNOWN:
+                    recodes[name] = recode
     return list(recodes.values())

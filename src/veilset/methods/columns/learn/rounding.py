@@ -101,7 +101,9 @@ def _lattice_of(values: np.ndarray, step: float) -> Lattice | None:
         for digits in range(2, 13)
     ]
     shares = [counts @ np.isclose(lattice.nearest(distinct), distinct, SINGLE_ERROR, 0) for lattice in lattices]
-    return lattices[int(np.argmax(shares))] if max(shares) >= SHARE_ON_LATTICE * len(values) else None
+    best = lattices[int(np.argmax(shares))]
+    is_only_rounded = not best.origin and best.unit in DECIMAL_STEPS  # which `step_shares` describes better
+    return best if max(shares) >= SHARE_ON_LATTICE * len(values) and not is_only_rounded else None
 
 
 def precision_of(values: np.ndarray, step: float) -> Precision:

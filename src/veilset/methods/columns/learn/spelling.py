@@ -1,6 +1,7 @@
 """How a column is written: its common categories and their order, its missing codes, and the format of its dates."""
 
 import re
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,9 @@ def _are_bands(keys: list[str]) -> bool:
         or bool(re.match(r"\W*\d[\d,.]*(%|\W+[^\W\d]|(st|nd|rd|th)\b)", key))
         for key in keys
     ]
-    return sum(is_band) >= max(3, len(keys) / 2)
+    ranges = sorted(_place_of_band(key) for key in keys if len(_numbers_in(key)) == 2)
+    overlaps = sum(following[0] < band[1] for band, following in pairwise(ranges))  # as codes such as 25-00503 do
+    return sum(is_band) >= max(3, len(keys) / 2) and overlaps <= len(ranges) / 4
 
 
 def _categories(

@@ -18,11 +18,12 @@ from veilset.data.types.kinds import Kind
 from veilset.methods.columns.learn import variables as cutting
 from veilset.methods.columns.learn.arithmetic import Formulas, completed, find_centre
 from veilset.methods.columns.learn.blocks import find_blocks, with_unit_states
-from veilset.methods.columns.learn.coincidences import find_coincidences
+from veilset.methods.columns.learn.lines import find_lines
 from veilset.methods.columns.learn.people import People
 from veilset.methods.columns.learn.recodes import find_recodes
 from veilset.methods.columns.learn.rounding import ends_of, periods_of, precision_of, steps_of
 from veilset.methods.columns.learn.spelling import describe, scores_of
+from veilset.methods.columns.learn.summaries import find_summaries
 from veilset.methods.columns.learn.support import TYPING_ERRORS, find_orders
 from veilset.methods.columns.learn.ties import MOST_PARTNERS, closest
 from veilset.methods.columns.release.blocks import Block
@@ -30,8 +31,9 @@ from veilset.methods.columns.release.cells import TEXT, as_floats
 from veilset.methods.columns.release.clock import ZONE, Clock, digits_as_dates, zone_of
 from veilset.methods.columns.release.mechanism import Relation, Spec
 from veilset.methods.columns.release.panels import Monotone, Unique
-from veilset.methods.columns.release.relations import PERSON, Arithmetic, Order, Parts, Recode, with_mismatches
+from veilset.methods.columns.release.relations import PERSON, Arithmetic, Line, Order, Parts, Recode, with_mismatches
 from veilset.methods.columns.release.states import Arrays, Variable, column_of
+from veilset.methods.columns.release.summaries import Summary
 
 TELLS = 2.5  # the z-score from which a column that could be a wave is taken to tell the groups, and may be altered
 
@@ -73,7 +75,7 @@ class Structure:
 
     @cached_property
     def independent(self) -> list[str]:
-        """The variables that vary, and are neither a recode of another nor a member of a block."""
+        """The variables that vary, and whose values do not simply follow from others'."""
         followers = self.spec.followers
         return [name for name in self.variables if name not in followers and self.shares[name].max() < 1]
 
@@ -230,9 +232,10 @@ class _Finder:
         relations.add(recodes)
         relations.add(self.people.relations(numbers, self.step, clocks))
         relations.add(formulas.still_free(filter(formulas.is_exact, ranked), relations.excluded))
-        relations.add(find_coincidences(formulas))
-        relations.add(formulas.still_free(ranked, relations.excluded))
         ties = closest(self._rough_states())
+        relations.add(find_summaries(values, self.variables, scores, ties, self.person, relations.excluded))
+        relations.add(find_lines(formulas, self.variables))
+        relations.add(formulas.still_free(ranked, relations.excluded))
         for name in numbers:
             parents = [other for other in ties[name][:4] if other not in relations.excluded(name)]
             relations.add([find_centre(name, parents, values, self.step[name])])
@@ -275,7 +278,9 @@ class _Finder:
         del self.values[PERSON]
         for relation in relations:
             name = relation.column
-            if isinstance(relation, Arithmetic):
+            if isinstance(relation, Line):
+                self._update(name, has_line=True)
+            elif isinstance(relation, Arithmetic):
                 if relation.has_spare:
                     self.variables[relation.spare] = self.variables[name].model_copy()
                     self.steps[relation.spare] = self.steps[name]
@@ -295,7 +300,7 @@ class _Finder:
             unit = lattice.unit if lattice else self.step[name]
             if not is_date and name not in derived and cutting.is_from_list(values, unit, *periods):
                 listed.add(name)
-            elif periods and not isinstance(derived.get(name), Recode):
+            elif periods and not isinstance(derived.get(name), Recode | Summary):
                 low, high = ends_of(np.sort(values[np.isfinite(values)]))
                 all_parts.append(Parts(column=name, periods=periods, step=self.step[name], low=low, high=high))
                 for part, part_values in all_parts[-1].split(values).items():
@@ -320,10 +325,10 @@ def find_structure(data: Dataset, names: Sequence[str], groups: np.ndarray) -> S
     fixed = [*data.roles.keep, *waves]
     clocks = list(dict.fromkeys([*keys[:1], *(name for name in finder.dates if name in finder.values)]))
     relations = finder.relations(fixed, clocks)
-    recodes = {relation.column for relation in relations if isinstance(relation, Recode)}
+    looked_up = {relation.column for relation in relations if isinstance(relation, Recode | Summary)}
     orders = finder.orders()
     uniques = finder.uniques(keys, {*fixed, *(relation.column for relation in relations)})
-    monotones = finder.monotones(clocks, {*fixed, *recodes})
+    monotones = finder.monotones(clocks, {*fixed, *looked_up})
     finder.take_mismatches(relations)
     # A column that follows its clock exactly, as an age does, cannot fall.
     monotones = tuple(rule for rule in monotones if not people.is_constant(finder.values[rule.column]))

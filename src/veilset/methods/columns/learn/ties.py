@@ -7,16 +7,11 @@ from sklearn.tree import DecisionTreeClassifier
 
 from veilset import limits
 from veilset.methods.columns.release.states import Arrays
+from veilset.statistics import ChiSquared, cross_table
 
 MOST_PARTNERS = 16  # of one column, so that the cost of a row grows in step with its width
 MOST_SURVEYED = 160  # columns that are crossed with each one. In a wider table, they are the most correlated
 SAMPLE = 5_000  # rows that are enough to see how columns go together
-
-
-def cross_table(rows: np.ndarray, columns: np.ndarray, sizes: tuple[int, int] | None = None) -> np.ndarray:
-    """The counts of two arrays of states."""
-    height, width = sizes or (rows.max() + 1, columns.max() + 1)
-    return np.bincount(rows * width + columns, minlength=height * width).reshape(height, width)
 
 
 def standardised_chi2(left: np.ndarray, right: np.ndarray) -> float:
@@ -28,8 +23,7 @@ def standardised_chi2(left: np.ndarray, right: np.ndarray) -> float:
     counts = cross_table(left, right)
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(left)
     chi2 = ((counts - expected) ** 2 / np.maximum(expected, 1)).sum()
-    freedom = np.minimum(expected, 1).sum()
-    return float((chi2 - freedom) / np.sqrt(2 * freedom))
+    return ChiSquared(float(chi2), float(np.minimum(expected, 1).sum())).z_score
 
 
 tie = standardised_chi2
@@ -43,8 +37,7 @@ def standardised_separation(features: np.ndarray, groups: np.ndarray) -> float:
     centred = groups - groups.mean(axis=0)
     variances = (features**2).T @ centred**2
     chi2 = ((features.T @ centred) ** 2 / np.maximum(variances, 1e-300)).sum(axis=0)
-    freedom = np.maximum((variances > 0).sum(axis=0), 1)
-    return float(((chi2 - freedom) / np.sqrt(2 * freedom)).max())
+    return max(test.z_score for test in map(ChiSquared, chi2, (variances > 0).sum(axis=0)))
 
 
 def closest(states: Arrays) -> dict[str, list[str]]:

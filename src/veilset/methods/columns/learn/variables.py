@@ -11,8 +11,8 @@ from sklearn.cluster import KMeans
 from veilset import limits
 from veilset.methods.columns.learn.rounding import between, ends_of, is_multiple, step_shares
 from veilset.methods.columns.learn.spelling import MOST_CATEGORIES, people_by_value
-from veilset.methods.columns.learn.ties import cross_table
 from veilset.methods.columns.release.states import Piece, Variable, interval_of, rounded
+from veilset.statistics import cross_table
 
 MOST_BINS = 24  # so that a move within a bin, or into the next, passes few other rows
 ROWS_A_BIN = 60
@@ -31,6 +31,12 @@ class _Range(NamedTuple):
     low: float
     high: float
     step: float
+
+
+def people_in(places: np.ndarray, person: np.ndarray, count: int = 0) -> np.ndarray:
+    """How many people have a row at each place, from 0. A place of −1 counts nowhere."""
+    pairs = np.unique(np.column_stack([places, person])[places >= 0], axis=0)
+    return np.bincount(pairs[:, 0], minlength=count)
 
 
 def clusters_of(profiles: np.ndarray, most: int, weights: np.ndarray | None = None) -> np.ndarray:

@@ -8,19 +8,20 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
 from joblib import cpu_count
-from pydantic import Field
+from pydantic import Field, model_validator
 from threadpoolctl import threadpool_limits
 
 from veilset.methods.columns.release.blocks import Block
 from veilset.methods.columns.release.cells import is_read_as_code
 from veilset.methods.columns.release.channel import Layout
 from veilset.methods.columns.release.panels import Monotone, Unique
-from veilset.methods.columns.release.relations import PERSON, Arithmetic, Order, Parts, Recode, with_mismatches
+from veilset.methods.columns.release.relations import PERSON, Arithmetic, Line, Order, Parts, Recode, with_mismatches
 from veilset.methods.columns.release.states import Arrays, Variable, column_of, differs
+from veilset.methods.columns.release.summaries import Summary
 from veilset.store.frozen import Frozen
 from veilset.store.keyed import Key
 
@@ -31,7 +32,7 @@ BLANKING_ROUNDS = 3  # after the attempts: a cell that is left blank can break t
 MOST_WORKERS = 4  # hashing holds the interpreter, so more would wait
 ROWS_AT_ONCE = 2048  # so that the costs of all states stay in the processor's cache
 
-Relation: TypeAlias = Recode | Arithmetic
+Relation: TypeAlias = Recode | Summary | Arithmetic | Line
 
 
 @dataclass(frozen=True)
@@ -79,11 +80,20 @@ class Spec(Frozen):
     per_person: tuple[str, ...] = ()  # variables that do not vary within a person
     persistent: tuple[str, ...] = ()  # those in which a person's rows are alike, and which they draw alike
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        used = {name for rule in (*self.uniques, *self.monotones) for name in rule.columns}
+        used |= {name for block in self.blocks for name in (block.unit, block.anchor, *block.members) if name}
+        used |= {rule.spare for rule in self.relations if isinstance(rule, Arithmetic) and rule.has_spare}
+        if not used <= set(self.variables):
+            raise ValueError("a rule names a column that is not among the variables")
+        return self
+
     @property
     def followers(self) -> set[str]:
-        """The columns that have no states of their own to alter: recodes, and the members of blocks."""
-        recodes = {relation.column for relation in self.relations if isinstance(relation, Recode)}
-        return recodes | {name for block in self.blocks for name in block.members}
+        """The columns that have no states of their own to alter: recodes, summaries, and the members of blocks."""
+        looked_up = {relation.column for relation in self.relations if isinstance(relation, Recode | Summary)}
+        return looked_up | {name for block in self.blocks for name in block.members}
 
     @property
     def spans_rows(self) -> bool:
@@ -230,7 +240,7 @@ class Mechanism:
             new_states |= breach.rows & breach.needs_new_states
             scope = self.spec.scope(breach.columns)
             # A person's draws must be the same in all their rows. One row cannot change them unless the others see it.
-            if scope == "person" or (scope == "both" and PERSON in draft.old and number % SAME_STATES > 2):
+            if scope == "person" or (scope == "both" and PERSON in draft.old and number >= SAME_STATES // 2):
                 new_person |= breach.rows
             if number >= ATTEMPTS - 1:
                 free = [name for name in breach.columns if name not in (*draft.fixed, *self.spec.waves)]

@@ -6,7 +6,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from veilset.methods.columns.release.states import Arrays, differs, interval_of, part_of, rounded
+from veilset.methods.columns.release.states import Arrays, differs, interval_of, part_of, rounded, tagged_nan, tags_of
 from veilset.store.frozen import Frozen
 
 Form = Literal["sum", "product", "log", "log1p", "centre", "total", "mean"]
@@ -14,6 +14,11 @@ Form = Literal["sum", "product", "log", "log1p", "centre", "total", "mean"]
 FLOAT_ERROR = 1e-6  # relative, and enough for a column that was computed in 32 bits
 NEAR_THE_RANGE = 0.05  # of its width. Not tuned: enough for an age that grows past the oldest one in the table
 PERSON = part_of("", "person")  # among the values, where a rule spans rows: a number for each row's person
+
+
+def rounding_error(values: np.ndarray, step: float) -> np.ndarray | float:
+    """How far a stored value may lie from the one that was worked out."""
+    return step / 2 * (1 + FLOAT_ERROR) if step else FLOAT_ERROR * np.abs(values)
 
 
 def scored(places: np.ndarray, scores: Sequence[float]) -> np.ndarray:
@@ -146,9 +151,8 @@ class Arithmetic(Frozen):
     def mismatch(self, rows: Arrays) -> np.ndarray:
         """0, or 1 for a product, where the relation holds up to rounding, or where it cannot be worked out."""
         values, expected = rows[self.column], self.expected(rows)
-        allowed = self.step / 2 * (1 + FLOAT_ERROR) if self.step else FLOAT_ERROR * np.abs(values)
         with np.errstate(all="ignore"):
-            holds = np.isnan(expected) | (np.abs(values - expected) <= allowed)
+            holds = np.isnan(expected) | (np.abs(values - expected) <= rounding_error(values, self.step))
             left_over = values / expected if self.form == "product" else rounded(values - expected, self.step)
         return np.where(holds, float(self.form == "product"), np.where(np.isnan(values), values, left_over))
 
@@ -188,11 +192,54 @@ class Arithmetic(Frozen):
         return (values >= lowest) & (values <= self.high + margin)
 
 
-def with_mismatches(values: Arrays, relations: Sequence[Recode | Arithmetic]) -> Arrays:
+class Line(Frozen):
+    """In many rows `column` is exactly intercept + slope × parent, as a survivor is followed to a study's last day.
+
+    Those cells are altered as a state of their own, which a NaN with this `tag` stands for, and are then put on the
+    line again. The other cells are altered as they are, but never cross a line that they never crossed in the table.
+    """
+
+    form: Literal["line"] = "line"
+    column: str
+    parents: tuple[str]
+    slope: float
+    intercept: float
+    step: float = Field(ge=0)  # to which the column is rounded
+    low: float
+    high: float
+    side: Literal["above", "below", "either"] = "either"
+    tag: int = Field(default=1, ge=1)
+
+    def distance(self, rows: Arrays) -> np.ndarray:
+        """How far each cell lies above the line, and exactly 0 where it is on it up to rounding."""
+        values = rows[self.column]
+        distance = values - (self.intercept + self.slope * rows[self.parents[0]])
+        return np.where(np.abs(distance) <= rounding_error(values, self.step), 0, distance)
+
+    def variables(self, rows: Arrays) -> Arrays:
+        return {self.column: np.where(self.distance(rows) == 0, tagged_nan(np.array(self.tag)), rows[self.column])}
+
+    def is_touched(self, old: Arrays, new: Arrays) -> np.ndarray:
+        return differs(old[self.parents[0]], new[self.parents[0]])
+
+    def _has_crossed(self, rows: Arrays) -> np.ndarray:
+        return self.distance(rows) * {"above": -1, "below": 1, "either": 0}[self.side] > 0
+
+    def follow(self, old: Arrays, new: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        """The column's values for the `new` parent, and whether each is a possible one."""
+        before, is_on_line = old[self.column], tags_of(new[self.column]) == self.tag
+        on_line = rounded(self.intercept + self.slope * new[self.parents[0]], self.step)
+        values = np.where(is_on_line, np.where(np.isnan(on_line), np.nan, on_line), new[self.column])
+        is_inside = (on_line >= np.fmin(self.low, before)) & (on_line <= np.fmax(self.high, before))
+        has_crossed = self._has_crossed(new | {self.column: values}) & ~self._has_crossed(old)
+        return values, np.where(is_on_line, is_inside, ~has_crossed)
+
+
+def with_mismatches(values: Arrays, relations: Sequence[object]) -> Arrays:
     """What is altered in place of each column: the column itself, or its mismatch."""
     variables = dict(values)
     for relation in relations:
-        if isinstance(relation, Arithmetic):
+        if isinstance(relation, Arithmetic | Line):
             variables |= relation.variables(values)
     return variables
 

@@ -121,7 +121,8 @@ class Variable(Frozen):
     codes: tuple[float, ...] = ()  # numbers that its file declared to mean no answer
     code_ranges: tuple[tuple[float, float], ...] = ()  # the same as intervals, which also hold codes that nobody gave
     code_labels: dict[str, str] = Field(default_factory=dict)  # the same for categories: each key, and its spelling
-    code_states: int = Field(default=0, ge=0, le=TAG_BITS)  # so many of the first codes, or labels, have a state each
+    code_states: int = Field(default=0, ge=0, lt=TAG_BITS)  # so many of the first codes, or labels, have a state each
+    has_line: bool = False  # whether a further state, after those of the codes, holds the cells that lie on a `Line`
     date_format: str = "%Y-%m-%d"  # of dates that come as text
     calendar: Literal["any", "weekdays", "months"] = "any"  # the days on which its dates fall
     precision: Precision = Precision()
@@ -143,7 +144,7 @@ class Variable(Frozen):
 
     @property
     def size(self) -> int:
-        return self.present_states + self.code_states + 1
+        return self.present_states + self.tags + 1
 
     @property
     def present_states(self) -> int:
@@ -151,15 +152,20 @@ class Variable(Frozen):
         return len(self.edges) + 1
 
     @property
+    def tags(self) -> int:
+        """How many tags have a state each."""
+        return self.code_states + self.has_line
+
+    @property
     def is_category(self) -> bool:
         return self.kind in ("category", "boolean")
 
     def states(self, values: np.ndarray) -> np.ndarray:
         states = interval_of(self.edges, values)
-        if not self.code_states:
+        if not self.tags:
             return states
         tags = tags_of(values)
-        missing = np.where((tags > 0) & (tags <= self.code_states), self.present_states + tags - 1, self.size - 1)
+        missing = np.where((tags > 0) & (tags <= self.tags), self.present_states + tags - 1, self.size - 1)
         return np.where(np.isnan(values), missing, states)
 
     def is_code(self, values: np.ndarray) -> np.ndarray:
@@ -197,8 +203,8 @@ class Variable(Frozen):
     def draw(self, states: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
         """A value of each state, distributed and rounded as in the fitted table, by inverse transform sampling."""
         is_present = states < self.present_states
-        has_code = ~is_present & (states < self.size - 1)
-        values = tagged_nan(np.where(has_code, states - self.present_states + 1, 0))
+        has_tag = ~is_present & (states < self.size - 1)
+        values = tagged_nan(np.where(has_tag, states - self.present_states + 1, 0))
         if not is_present.any() or not self.pieces:
             return values
         place = states[is_present] + uniforms[is_present]
