@@ -11,7 +11,7 @@ from protocol import TABLES, Results, Task, markdown, read
 
 from veilset.methods.score.learn.learner import learn
 from veilset.progress import NO_BARS
-from veilset.search.sequence import likely
+from veilset.search.sequence import for_each_limit
 from veilset.settings import Settings
 
 LIMITS = (0.55, 0.60, 0.72, 1.0)
@@ -20,8 +20,8 @@ LIMITS = (0.55, 0.60, 0.72, 1.0)
 def veilset_at_limits(task: Task):
     seen, config, evaluate = task.for_learner(Settings(), *LIMITS)
     path = learn(seen, config, evaluate, NO_BARS)
-    for limit in config.limits:
-        yield f"{limit.auc:.2f}", likely(path, limit, NO_BARS).release().apply(task.frame)
+    for limit, candidate in zip(config.limits, for_each_limit(path, config.limits, NO_BARS), strict=True):
+        yield f"{limit.auc:.2f}", candidate.release().apply(task.frame)
 
 
 def plot(summary: pl.DataFrame, path: Path) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 from tests.support.prepared import prepared
 from veilset.data.types.kinds import WHOLE
 from veilset.methods.columns.learn.structure import find_structure
-from veilset.methods.columns.release.channel import Layout
 from veilset.methods.columns.release.columns import Columns, Schema
+from veilset.methods.columns.release.layout import Layout
 from veilset.methods.columns.release.mechanism import Mechanism
 from veilset.methods.columns.release.relations import PERSON
 from veilset.methods.columns.release.states import column_of

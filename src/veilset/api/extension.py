@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from veilset.api.run import Run
+from veilset.audit import verdict
+from veilset.audit.stand_ins import UpperBounds
 from veilset.data.dataset import Batch, Dataset
 from veilset.data.formats.tables import Data, dictionary_of
 from veilset.data.labels.roles import Roles, as_names
@@ -41,7 +43,22 @@ def fitting(sent: Run) -> "tuple[Method, Fitting]":
 def contract_with(sent: Run, contract: Contract) -> Contract:
     """The sent columns stay conformed and counted as they were, or their cells would change."""
     earlier = sent.contract
-    return contract.model_copy(update={"forms": contract.forms | earlier.forms, "counted": earlier.counted})
+    return contract.model_copy(
+        update={"forms": contract.forms | earlier.forms, "counted": earlier.counted, "id_format": earlier.id_format}
+    )
+
+
+def vouched(sent: Run, roles: Roles) -> UpperBounds:
+    """The upper bounds on which the sent run's PASS rests. They hold for its columns beside the same known ones."""
+    audit, before = sent.standing, sent.roles
+    if audit.verdict != "PASS" or verdict.needs_renewal(audit) or not set(roles.keep) <= set(before.keep):
+        return {}
+    is_known_alike = {*roles.known, *roles.quasi} == {*before.known, *before.quasi}
+    bounds = {}
+    for name, leak in audit.sensitive.items():
+        by_view = {bound.view: bound.auc for bound in leak.bounds} or verdict.upper_bounds(leak, audit.max_attack_auc)
+        bounds[name] = {view: auc for view, auc in by_view.items() if view == "release" or is_known_alike}
+    return bounds
 
 
 def roles_with(sent: Run, given: Roles) -> Roles:

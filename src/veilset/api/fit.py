@@ -5,12 +5,13 @@ from typing import Literal
 
 import polars as pl
 
-from veilset.api import extension
-from veilset.api.learning import Audited, learn_and_audit
+from veilset.api import extension, preflight
+from veilset.api.learning import Audited, Job, audit_in_order
+from veilset.api.one_release import audit_once, on_whole_file
 from veilset.api.run import PathLike, Run, as_run, limits_of
 from veilset.audit import provenance
+from veilset.audit.threats import ids_and_order
 from veilset.data import generated
-from veilset.data.dataset import Dataset
 from veilset.data.formats.tables import Data
 from veilset.data.labels.joins import read_labels
 from veilset.data.labels.roles import Names, Roles, as_names
@@ -132,12 +133,21 @@ def fit(
     with scratch_folder(None if out is None else Path(out).resolve(), CHECKPOINT) as scratch:
         prepared = fitting.embed(source.prepare(roles, settings, scratch, notices), settings, notices)
         prepared = extension.as_sent(sent, prepared) if sent else prepared
-        found = learn_and_audit(chosen, fitting, prepared, settings, scratch, notices)
         flags = {"shuffle": shuffle, "pseudonyms": pseudonyms}
-        run, audit = _run_of(found, prepared, settings, sent, flags), found.audit
+        giveaways = list(ids_and_order.giveaways(prepared, settings))
+        for text in (*preflight.beyond_mending(prepared, settings), *preflight.needing_flags(giveaways, **flags)):
+            progress.tell(text)
+        job = Job(chosen, fitting, prepared, settings, giveaways, scratch, notices)
+        if fitting.calibrator:
+            audited = audit_once(job, extension.vouched(sent, prepared.roles) if sent else {})
+        else:
+            audited = audit_in_order(job)
+        run, audit = _run_of(audited, job, sent, flags), audited.audit
+        if audited.calibrate and prepared.positions.max() >= len(prepared.positions):  # they were only a sample
+            run = on_whole_file(run, audited.calibrate, data, reading, notices)
         extended = sent and (sent.stored.folder.name or None)
         audit.provenance = provenance.record(inputs, prepared, settings, chosen.flag, **flags, extend=extended)
-        audit.release, audit.release_hash = found.release.describe().model_dump(), run.hash
+        audit.release, audit.release_hash = audited.release.describe().model_dump(), run.hash
         audit.settings = {name: value for name, value in vars(settings).items() if name != "images"}
         audit.settings |= {"encoder": settings.images.encoder, "image_size": settings.images.size}
         audit.notices = notices.texts
@@ -147,19 +157,20 @@ def fit(
     return run
 
 
-def _run_of(found: Audited, data: Dataset, settings: Settings, sent: Run | None, flags: dict[str, bool]) -> Run:
+def _run_of(audited: Audited, job: Job, sent: Run | None, flags: dict[str, bool]) -> Run:
     """With its key, its contract and its fitted rows, and still without its audit."""
-    run = Run(found.stored, found.gallery)
+    release, rows, data = audited.release, audited.rows, job.data
+    run = Run(audited.stored, audited.gallery)
     if run_folder.KEY not in run.stored.files:
-        key = sent.key if sent else Key.derive(settings.seed, pl.DataFrame({"release": [run.hash]}))
+        key = sent.key if sent else Key.derive(job.settings.seed, pl.DataFrame({"release": [run.hash]}))
         run = run.with_files({run_folder.KEY: key.to_file()})
-    contract = contract_of(found.release, found.rows, data, gives_back=run.method.gives_back).model_copy(update=flags)
+    contract = contract_of(release, rows, data, gives_back=run.method.gives_back).model_copy(update=flags)
     contract = extension.contract_with(sent, contract) if sent else contract
-    profile = contract.profile(found.release, found.rows, found.released, data)
+    profile = contract.profile(release, rows, audited.released, data)
     return run.with_files(
         {
             run_folder.PROFILE: contract.model_copy(update={"profiles": (profile,)}).model_dump_json().encode(),
-            run_folder.FITTED: to_npz(FittedRows.of(run.key, found.rows, data).arrays),
+            run_folder.FITTED: to_npz(FittedRows.of(run.key, rows, data).arrays),
         }
     )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -14,6 +14,9 @@ from veilset.data.dataset import Dataset
 from veilset.progress import Progress
 from veilset.search.protocol import Learner
 from veilset.settings import Settings
+
+if TYPE_CHECKING:
+    from veilset.methods.columns.calibration.calibrator import Calibrator
 
 
 @dataclass(frozen=True)
@@ -39,3 +42,5 @@ class Fitting:
     settle: Callable[[Settings, Any, Progress], Settings] = lambda settings, source, progress: settings
     # The data as the learner reads it.
     embed: Callable[[Dataset, Settings, Progress], Dataset] = lambda data, settings, progress: data
+    # Only a table's own columns have one. They also have stand-ins, and so need one release and no candidates.
+    calibrator: "type[Calibrator] | None" = None

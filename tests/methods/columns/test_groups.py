@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.prepared import prepared
 from veilset.data.labels.roles import Roles
-from veilset.methods.columns.learn.groups import telling_columns
 from veilset.methods.columns.learn.learner import Releases
+from veilset.methods.columns.learn.telling import telling_columns
 
 
 @pytest.mark.parametrize(("shift", "altered"), [(0, range(1, 30)), (0.08, [80])], ids=["noise", "faint leaks"])

@@ -18,6 +18,7 @@ CONSTANT = "constant or empty"
 SINGLE = ("weight", "stratum", "cluster")
 GO_WITH_ANY = ("quasi", "stratum", "cluster")
 MAY_ALSO_BE = {
+    "ignore": ("target",),
     "group": ("id", "keep", "ignore"),
     "known": ("target", "id", "keep", "group"),
     "weight": ("keep", "ignore", "known"),

@@ -19,12 +19,13 @@ def _release() -> "type[Release]":
 
 
 def _fitting() -> "Fitting":
+    from veilset.methods.columns.calibration.calibrator import Calibrator
     from veilset.methods.columns.fidelity.measure import measure
     from veilset.methods.columns.learn.learner import learn
     from veilset.methods.columns.peers import peers
     from veilset.methods.fitting import Fitting
 
-    return Fitting(learn, measure, peers)
+    return Fitting(learn, measure, peers, calibrator=Calibrator)
 
 
 def _extended() -> "type[Release]":

@@ -13,9 +13,9 @@ from veilset.audit import alternatives
 from veilset.audit.features.views import Views, standardised
 from veilset.data.dataset import Dataset
 from veilset.data.labels.association import proxies
+from veilset.data.synthesis import by_trees
 from veilset.methods.columns.fidelity.bins import bins_of
 from veilset.methods.columns.fidelity.measure import fidelity_of
-from veilset.methods.columns.learn.ties import closest, donors
 from veilset.methods.columns.learn.variables import rough_states
 from veilset.methods.erasure import leace
 from veilset.methods.fitting import Peers
@@ -48,12 +48,13 @@ def invariant_pram(given: pl.DataFrame, share: float, rng: np.random.Generator) 
 
 def synthetic_rows(given: pl.DataFrame, raw: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
     """From trees, as synthpop makes them. They are nobody's, so they cannot be joined to anything."""
-    states = {
-        one.name: rough_states(one.to_numpy()) if one.dtype.is_float() else bins_of(one, "category").of(one)
-        for one in raw
-    }
-    found = donors(states, closest(states), np.zeros(raw.height), raw.height, rng)
-    return pl.DataFrame(column.gather(found[column.name]) for column in given)
+    states = [
+        rough_states(column.to_numpy()) if column.dtype.is_float() else bins_of(column, "category").of(column)
+        for column in raw
+    ]
+    is_category = np.array([not dtype.is_float() for dtype in raw.dtypes])
+    donors = by_trees(np.column_stack(states), is_category, np.zeros(raw.height, int), raw.height, rng)
+    return pl.DataFrame(given[name].gather(rows) for name, rows in zip(raw.columns, donors.T, strict=True))
 
 
 def _findings(data: Dataset, released: pl.DataFrame) -> dict[str, float | None]:

@@ -8,7 +8,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from veilset.data.labels.label import Label
 from veilset.methods.columns.learn.structure import Structure
-from veilset.methods.columns.learn.ties import cross_table
+from veilset.statistics import cross_table
 
 CHANGE = 4.0  # of another category
 NEAR, FAR, FARTHEST = 2.5, 22.0, 6.5  # in an ordered column: NEAR + FAR × (distance in rank)², up to FARTHEST
@@ -23,7 +23,8 @@ def change_costs(structure: Structure, name: str) -> np.ndarray:
     shares = structure.shares[name]
     costs = np.full((len(shares),) * 2, CHANGE)
     if structure.is_ordered(name):
-        count = len(shares) - 1 - structure.variables[name].is_category  # missing and rare cells are near nothing
+        variable = structure.variables[name]
+        count = variable.present_states - variable.is_category  # missing and rare cells are near nothing
         known = shares[:count] / max(shares[:count].sum(), 1e-9)
         rank = (np.cumsum(known) - known / 2 + np.linspace(0, 1, count)) / 2  # a sparse tail is long too
         costs[:count, :count] = np.minimum(NEAR + FAR * (rank[:, None] - rank) ** 2, FARTHEST)

@@ -1,5 +1,6 @@
 """From a table's structure and labels to a mechanism of any strength."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -7,111 +8,118 @@ import numpy as np
 from veilset.data.dataset import Dataset
 from veilset.methods.columns.learn import costs
 from veilset.methods.columns.learn.details import find_details
-from veilset.methods.columns.learn.groups import Groups, Teacher, separation_of, separations, telling_columns
+from veilset.methods.columns.learn.forecast import forecast
+from veilset.methods.columns.learn.groups import Groups
+from veilset.methods.columns.learn.layouts import step_for
+from veilset.methods.columns.learn.pool import Pool
 from veilset.methods.columns.learn.structure import Structure
-from veilset.methods.columns.learn.support import find_rules
-from veilset.methods.columns.learn.ties import donors, partners_among, tie
-from veilset.methods.columns.learn.training import Pool, Strength, Trainer
-from veilset.methods.columns.release.cells import as_floats
-from veilset.methods.columns.release.channel import Layout, Turn
+from veilset.methods.columns.learn.teacher import Teacher
+from veilset.methods.columns.learn.telling import leaks_of, telling_columns
+from veilset.methods.columns.learn.ties import standardised_chi2
+from veilset.methods.columns.learn.training import Strength, Trainer
+from veilset.methods.columns.release.channel import Channel
+from veilset.methods.columns.release.layout import Layout
 from veilset.methods.columns.release.mechanism import Mechanism
-from veilset.methods.columns.release.states import Arrays
+from veilset.methods.columns.release.states import Arrays, column_of
+from veilset.statistics import squared_distance_at
 
-FIRST_STEPS, LATER_STEPS = 720, 160
-MADE_UP = 60_000
-LABELS_SHARE = 0.4  # of a real row's probabilities. The rest is the teacher's, which are less noisy
-NEGLIGIBLE = 0.08  # of the limit's separation: what all untouched columns may leak together
+FIRST_STEPS, LATER_STEPS = 720, 160  # of gradient descent: from nothing, and from another strength
+NEGLIGIBLE = 0.08  # of the limit's squared distance: what all untouched columns may leak together
 FULL_ROWS = 10_000  # a smaller table is learned in fewer steps, and more would only fit its noise
-
-
-def _pool(structure: Structure, data: Dataset, teacher: Teacher, rng: np.random.Generator) -> Pool:
-    """Validation rows lend their cells, and never their labels."""
-    groups, fit = teacher.groups, teacher.groups.fit
-    real = {name: structure.states[name] for name in structure.independent}
-    given = np.column_stack([label.codes[fit] for label in groups.labels])
-    found = donors({name: one[fit] for name, one in real.items()}, structure.ties, given, MADE_UP, rng)
-    made, known = {name: real[name][fit[found[name]]] for name in real}, teacher.probabilities.copy()
-    known[fit] += LABELS_SHARE * (groups.indicators(known) - known)[fit]
-    probabilities = np.vstack([known, teacher.predict(np.column_stack(list(made.values())))])
-    derived, as_came = {one.column for one in (*structure.spec.relations, *structure.spec.parts)}, dict(real)
-    for column in (one for one in data.true_cells if one.name in real and one.name not in derived):
-        variable = structure.variables[column.name]
-        as_came[column.name] = variable.states(as_floats(column, variable))
-    states = {name: np.concatenate([real[name], made[name]]) for name in real}
-    return Pool(
-        states, probabilities, len(known), np.isin(np.arange(len(probabilities)), data.split.validation), as_came
-    )
+CLEARLY_TIED = 3  # standard errors of χ²
 
 
 class Mechanisms:
     def __init__(
         self, structure: Structure, data: Dataset, groups: Groups, effort: float, seed: int, limit: float
     ) -> None:
-        self.negligible = NEGLIGIBLE * separation_of(limit)
-        self.structure, self.data, self.groups, self.effort = structure, data, groups, effort
-        self.teacher, self.rng, self.steps = Teacher(structure, groups, seed), np.random.default_rng(seed), FIRST_STEPS
-        self.effort *= np.clip(len(groups.fit) / FULL_ROWS, 0.4, 1)
-        self.leaks = separations(structure, groups, structure.alterable)
+        self.structure, self.data, self.groups = structure, data, groups
+        self.negligible = NEGLIGIBLE * squared_distance_at(limit)
+        self.effort = effort * np.clip(len(groups.fit) / FULL_ROWS, 0.4, 1)
+        self.seed, self.rng = seed, np.random.default_rng(seed)
+        self.leaks = leaks_of(structure, groups, structure.alterable)
+
+    @cached_property
+    def teacher(self) -> Teacher:
+        return Teacher(self.structure, self.groups, self.seed)
+
+    @cached_property
+    def _pool(self) -> Pool:
+        return Pool.of(self.structure, self.data, self.teacher, self.rng)
 
     @cached_property
     def _details(self) -> Arrays:
-        people = np.unique(self.data.split.person, return_index=True)[1]
-        return {name: find_details(self.structure, name, people, self.groups.outcomes) for name in self.leaks}
+        labelled = np.concatenate([self.data.split.fit, self.data.split.validation])
+        one_each = labelled[np.unique(self.data.split.person[labelled], return_index=True)[1]]
+        return {name: find_details(self.structure, name, one_each, self.groups.outcomes) for name in self.leaks}
 
     @cached_property
     def _trainers(self) -> list[Trainer]:
-        structure, groups, found = self.structure, self.groups, list[Trainer]()
+        structure, groups, trainers = self.structure, self.groups, list[Trainer]()
         altered = telling_columns(self.leaks, self.teacher, self.data.split.validation, self.negligible)
-        leaks = {name: leak + self.negligible for name, (leak, _) in self.leaks.items()}
-        telling = {name: (leak / max(leaks.values())) ** 0.25 for name, leak in leaks.items()}
-        # Columns that tell little go first, so that they need not follow. Of the rest, the most telling has the next
-        # turn: its prices are then simple, and the others can make up for the damage.
-        altered.sort(key=lambda name: (telling[name] > 0.5, -telling[name]))
+        leaks = {name: leak.squared_distance + self.negligible for name, leak in self.leaks.items()}
+        softness = {name: (leak / max(leaks.values())) ** 0.25 for name, leak in leaks.items()}
+        # Columns that tell little go first, so that they need not follow. Of the rest, the most telling is drawn next:
+        # its duals are then simple, and the others can make up for the damage.
+        altered.sort(key=lambda name: (softness[name] > 0.5, -softness[name]))
         for layout in self._layouts(altered):
-            pool = found[0].pool if found else _pool(structure, self.data, self.teacher, self.rng)
             common = costs.common_factors(structure, layout.columns)
-            factors = np.hstack(
-                [common, costs.target_factors(structure, layout.columns, self.data.targets, groups.fit)]
-            )
-            found.append(Trainer(structure, layout, pool, factors, telling, self.rng))
-            found[-1].learn_signal(groups, int(FIRST_STEPS * self.effort))
-        return found
+            for_targets = costs.target_factors(structure, layout.columns, self.data.targets, groups.fit)
+            trainer = Trainer(structure, layout, self._pool, np.hstack([common, for_targets]), softness, self.rng)
+            trainer.learn_signal(groups, int(FIRST_STEPS * self.effort))
+            trainers.append(trainer)
+        return trainers
 
     def _layouts(self, altered: list[str]) -> list[Layout]:
-        """Columns that are constant within a person go first, and read no column that is not."""
-        structure, found = self.structure, []
+        """Columns that are constant within a person get a channel of their own, which reads no column that is not."""
+        structure, states, layouts = self.structure, self.structure.states, []
         constant = [name for name in structure.independent if name in structure.spec.per_person]
         first = [name for name in altered if name in constant]
-        later = [name for name in altered if name not in constant]
-        states, others = structure.states, [name for name in structure.alterable if name not in (*constant, *later)]
-        # What depends on the first must be free to follow them.
-        later = [name for name in others if any(tie(states[name], states[one]) > 3 for one in first)] + later
-        derived = {one.column for one in (*structure.spec.relations, *structure.spec.parts)}
-        orders = [one for one in structure.spec.orders if not derived & {one.first, one.second}]
-        for own, readable in ((first, constant), (later, structure.independent)):
-            earlier, turns = [name for name in readable if name not in own], []
-            context = tuple(earlier)
-            for name in own:
-                partners = partners_among(structure.ties[name], earlier)
-                rules = find_rules(name, partners, structure.states, structure.variables, orders)
-                turns.append(Turn(column=name, partners=tuple(partners), rules=rules))
-                earlier.append(name)
-            if turns:
-                found.append(Layout(context=context, turns=tuple(turns), groups=self.groups.sizes))
-        return found
+        varying = [name for name in altered if name not in constant]
+        untouched = [name for name in structure.alterable if name not in (*constant, *varying)]
+        following = [  # what depends on the first must be free to follow them
+            name
+            for name in untouched
+            if any(standardised_chi2(states[name], states[other]) > CLEARLY_TIED for other in first)
+        ]
+        looked_up = {*self.data.roles.quasi, *self.data.roles.known}
+        for names, readable in ((first, constant), (following + varying, structure.independent)):
+            context = [name for name in readable if name not in names]
+            steps = [step_for(structure, name, [*context, *names[:i]]) for i, name in enumerate(names)]
+            known = tuple(name for name in readable if column_of(name) in looked_up)
+            if steps:
+                layouts.append(
+                    Layout(context=tuple(context), turns=tuple(steps), groups=self.groups.sizes, known=known)
+                )
+        return layouts
 
-    def at(self, strength: Strength) -> Mechanism:
-        structure, channels, before = self.structure, [], dict[str, np.ndarray]()
+    def _after(self, channel: Channel, before: Arrays) -> Arrays:
+        """The pool's states as `channel` leaves them."""
+        released = dict(before)
+        uniforms = self.rng.random((len(channel.layout.turns), len(self._pool.probabilities)))
+        channel.run(self._pool.states, released, uniforms)
+        return released
+
+    def channels_at(self, strength: Strength) -> list[Channel]:
+        channels: list[Channel] = []
         for trainer in self._trainers:
-            states, width = trainer.pool.states, len(trainer.channel.layout.turns)
-            channels.append(
-                channel := trainer.train(strength, before := states | before, int(self.steps * self.effort))
-            )
-            if trainer is not self._trainers[-1]:
-                channel.run(states, before, self.rng.random((width, len(trainer.pool.probabilities))))
-        self.steps, variables = LATER_STEPS, dict(structure.variables)
+            before = self._after(channels[0], self._pool.states) if channels else self._pool.states
+            steps = LATER_STEPS if trainer.trained else FIRST_STEPS
+            channels.append(trainer.train(strength, before, int(steps * self.effort)))
+        return channels
+
+    def forecast(self, channels: Sequence[Channel]) -> float:
+        return forecast(channels, self.structure, self._pool, self.groups, self.data, self.rng)
+
+    def finished(self, channels: Sequence[Channel], strength: Strength) -> Mechanism:
+        """With the channels raked, and with every state redrawn whose exact values leak more than `strength` allows."""
+        structure, raked = self.structure, list[Channel]()
+        for trainer, channel in zip(self._trainers if channels else (), channels, strict=True):
+            before = self._after(raked[0], self._pool.states) if raked else self._pool.states
+            raked.append(trainer.raked(channel, before))
+        variables = dict(structure.variables)
         for name, leak in self._details.items():
             redrawn = np.flatnonzero((leak > strength.leak) & structure.drawable[name])
             variables[name] = variables[name].model_copy(update={"redrawn": tuple(redrawn.tolist())})
-        layouts = tuple(channel.layout for channel in channels)
-        return Mechanism(structure.spec.model_copy(update={"variables": variables, "layouts": layouts}), channels)
+        layouts = tuple(channel.layout for channel in raked)
+        return Mechanism(structure.spec.model_copy(update={"variables": variables, "layouts": layouts}), raked)

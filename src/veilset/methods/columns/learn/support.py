@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from veilset import limits
 from veilset.methods.columns.learn.ties import MOST_PARTNERS, SAMPLE, cross_table
-from veilset.methods.columns.release.channel import Rule
+from veilset.methods.columns.release.layout import Rule
 from veilset.methods.columns.release.relations import Order
 from veilset.methods.columns.release.states import Arrays, Variable
 

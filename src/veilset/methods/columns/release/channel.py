@@ -1,12 +1,20 @@
 """The random step of a `columns` release: from the states of a row's cells to the states that are released.
 
-Columns take turns. Each state that a cell could take gets the logit
+The columns are drawn one after the other. Each state z that a cell could take gets the logit
 
-    − cost of the change + potential − price · (signal − baseline) + |price|² / (4 × penalty)
+    potential(z) − cost(z) − dual(z) · (signal − baseline) + |dual(z)|² / (4 λ)
 
-The signal is what the row's own cells say about the sensitive groups. The baseline is what the cells released so far
-tell an attacker about it, and the price is what the state would add. The potential keeps the joint distribution.
-docs/columns.md derives this. `hidden_layers` and `logits_of` take NumPy arrays or tensors, so training runs them too.
+    signal      what the row's true cells say about the sensitive groups: a vector of a few directions
+    baseline    the mean signal of the rows with the same cells released so far: what an attacker knows already
+    dual(z)     2 λ × what state z would add to that knowledge. It steers rows of that signal away from z
+    cost(z)     how much the change from the true state harms the row
+    potential   makes z as common, beside the cells released so far, as it is in the real table
+    λ           the Lagrange multiplier of the limit on leakage
+
+A small network reads the cells released so far, and gives the potentials, duals and baseline. Where a recipient could
+look up some true cells, a second network also reads those, and adds its own last two terms.
+
+learn/training.py derives this. Training runs `network_outputs` and `with_privacy_terms` on tensors.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,79 +23,54 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from pydantic import Field
 from scipy.special import softmax
 
+from veilset.methods.columns.release.layout import Layout, RuleIndex
 from veilset.methods.columns.release.states import Arrays
-from veilset.store.frozen import Frozen
 
 # Weights and activations are multiples of this. Sums of their products are then exact in 32 bits, in whatever order a
 # matrix product adds them up, so a row is released the same in a batch of any size.
 GRID = 2.0**-8
 NEVER = np.float32(1e4)  # the cost of a state that is ruled out
-# What the network's outputs are multiplied by. Prices reach dozens of logits, and a baseline stays under one.
-POTENTIAL, PRICE, BASELINE = 2.0, 8.0, 0.125
+# What the network's outputs are multiplied by. Duals reach dozens of logits, and a baseline stays under one.
+POTENTIAL_SCALE, DUAL_SCALE, BASELINE_SCALE = 2.0, 8.0, 0.125
+KNOWN = "known."  # before the names of the weights that face a recipient who knows true cells
 
 
 def on_grid(values: np.ndarray) -> np.ndarray:
     return (np.rint(values * np.float32(1 / GRID)) * np.float32(GRID)).astype(np.float32, copy=False)
 
 
-def _rectified(values: np.ndarray) -> np.ndarray:
-    """On the grid, in place: a 32-bit float of this size has no finer digits."""
+def _relu_on_grid(values: np.ndarray) -> np.ndarray:
+    """In place. Adding and taking away a large number rounds: a 32-bit float of that size has no finer digits."""
     np.maximum(values, 0, out=values)
     values += np.float32(GRID * 2**23)
     values -= np.float32(GRID * 2**23)
     return values
 
 
-class Rule(Frozen):
-    """Where each of these columns is in one of its states, the column whose turn it is is `never` in those."""
-
-    when: dict[str, tuple[int, ...]]
-    never: tuple[int, ...]
-
-
-class Turn(Frozen):
-    column: str
-    partners: tuple[str, ...]  # the earlier columns with which it has a table of pairs
-    rules: tuple[Rule, ...]
+def network_outputs(weights: Mapping[str, Any], prefix: str, step: int, context: Any, relu: Callable[..., Any]) -> Any:
+    """(outputs, rows) of two hidden layers. `context` (rows, hidden) sums the embeddings of the cells read."""
+    first = relu(context + weights[f"{prefix}first.{step}"])
+    second = relu(first @ weights[f"{prefix}layer.{step}"] + weights[f"{prefix}second.{step}"])
+    return weights[f"{prefix}head.{step}"] @ second.T + weights[f"{prefix}bias.{step}"]
 
 
-class Layout(Frozen):
-    """Which columns a channel reads and alters. Its embeddings have a row for each of their states, in this order."""
+def with_privacy_terms(logits: Any, duals: Any, residual: Any, multiplier: Any) -> Any:
+    """`logits` + Σ_d (dual_d² / (4 λ) − dual_d × residual_d), summed over the signal's directions d.
 
-    context: tuple[str, ...]  # released before the first turn
-    turns: tuple[Turn, ...] = Field(min_length=1)
-    groups: tuple[int, ...]  # how many each sensitive column has
-
-    @property
-    def altered(self) -> tuple[str, ...]:
-        return tuple(turn.column for turn in self.turns)
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return self.context + self.altered
-
-
-def hidden_layers(weights: Mapping[str, Any], context: Any, turn: int, rectify: Callable[[Any], Any]) -> Any:
-    """From the summed embeddings of the cells released so far."""
-    first = rectify(context + weights[f"first.{turn}"])
-    return rectify(first @ weights[f"layer.{turn}"] + weights[f"second.{turn}"])
-
-
-def logits_of(outputs: Any, surplus: Any, costs: Any, penalty: Any) -> Any:
-    """States by rows. `outputs` holds a block of potentials, and then one of prices for each direction."""
-    size = costs.shape[0]
-    logits = POTENTIAL * outputs[:size] - costs
-    for i in range(surplus.shape[0]):
-        prices = outputs[(i + 1) * size : (i + 2) * size]
-        logits = logits + prices * (prices * (PRICE**2 / (4 * penalty)) - PRICE * surplus[i])
+    logits: (states, rows). duals: one block of that shape for each direction, before DUAL_SCALE.
+    residual: (directions, rows), the signal less the baseline. multiplier: λ.
+    """
+    size = logits.shape[0]
+    for direction in range(residual.shape[0]):
+        dual = duals[direction * size : (direction + 1) * size]
+        logits = logits + dual * (dual * (DUAL_SCALE**2 / (4 * multiplier)) - DUAL_SCALE * residual[direction])
     return logits
 
 
 def choose(odds: np.ndarray, own: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-    """A state for each row, by its odds. Low draws keep the row's own, which spares most rows the search."""
+    """A state for each row, by its odds (states, rows). Low draws keep its `own`, which spares most rows the search."""
     staying = odds[own, np.arange(len(own))]
     beyond = uniforms * odds.sum(axis=0, dtype=float) - staying
     moving = np.flatnonzero(beyond > 0)
@@ -96,14 +79,6 @@ def choose(odds: np.ndarray, own: np.ndarray, uniforms: np.ndarray) -> np.ndarra
     chosen = own.copy()
     chosen[moving] = (others.cumsum(axis=0) < beyond[moving]).sum(axis=0)
     return chosen
-
-
-def _bits(sets: Sequence[Sequence[int] | None], size: int) -> np.ndarray:
-    """Words by states, with a bit for each set that holds the state. None holds all."""
-    table = np.zeros((size, -(-len(sets) // 64) * 64), bool)
-    for bit, states in enumerate(sets):
-        table[slice(None) if states is None else list(states), bit] = True
-    return np.packbits(table, axis=1).view(np.uint64).T.copy()
 
 
 @dataclass(frozen=True)
@@ -117,75 +92,77 @@ class Channel:
         return dict(zip(names, np.cumsum([0, *(self.sizes[name] for name in names)]).tolist(), strict=False))
 
     @cached_property
-    def _starts(self) -> dict[str, int]:
-        return self.starts(self.layout.columns)
+    def _rules(self) -> list[RuleIndex | None]:
+        return [RuleIndex(step, self.sizes) if step.rules else None for step in self.layout.turns]
 
-    @cached_property
-    def _rules(self) -> list[tuple[Arrays, np.ndarray]]:
-        """For each turn, the rules that each state of an earlier column meets, and those that forbid its own."""
-        found = []
-        for turn in self.layout.turns:
-            names = {name for rule in turn.rules for name in rule.when}
-            met = {name: _bits([rule.when.get(name) for rule in turn.rules], self.sizes[name]) for name in names}
-            found.append((met, _bits([rule.never for rule in turn.rules], self.sizes[turn.column])))
-        return found
-
-    def _ruled_out(self, turn: int, states: Arrays, released: Arrays) -> np.ndarray:
-        """States by rows. A cell may stay where the row came with the same breach."""
-        (met, forbidding), own = self._rules[turn], states[self.layout.turns[turn].column]
-        now, before = (
-            np.bitwise_and.reduce([bits.take(cells[name], axis=1) for name, bits in met.items()])
-            for cells in (released, states)
-        )
-        found = np.logical_or.reduce([one[:, None] & word != 0 for one, word in zip(forbidding, now, strict=True)])
-        found[own, np.arange(len(own))] = (now & ~before & forbidding.take(own, axis=1)).any(axis=0)
-        return found
-
-    def _summed(self, weight: str, states: Arrays, names: Sequence[str], starts: Mapping[str, int]) -> np.ndarray:
-        """For each row, the sum of a weight over the states of its cells."""
-        table = self.weights[weight]
+    def _summed(self, weight: str, states: Arrays, names: Sequence[str]) -> np.ndarray:
+        """(rows, width): the sum of the rows of a table of weights that stand for each row's states in `names`."""
+        table, starts = self.weights[weight], self.starts(names)
         total = np.zeros((len(states[self.layout.turns[0].column]), table.shape[1]), np.float32)
         for name in names:
             total += table[starts[name] :].take(states[name], axis=0)
         return total
 
-    def signal(self, states: Arrays) -> np.ndarray:
-        """Directions by rows: the few in which rows differ in their groups' probabilities."""
+    def _signal_from(self, prefix: str, states: Arrays, names: Sequence[str]) -> np.ndarray:
         weights = self.weights
-        hidden = np.maximum(self._summed("group_embedding", states, self.layout.columns, self._starts), 0)
-        logits = (hidden @ weights["group_output"] + weights["group_bias"]).T.astype(float, order="C")
-        shares = np.vstack([softmax(part, axis=0) for part in np.split(logits, np.cumsum(self.layout.groups)[:-1])])
-        return on_grid(weights["directions"] @ (shares - weights["group_shares"][:, None]))
+        hidden = np.maximum(self._summed(f"{prefix}group_embedding", states, names), 0)
+        logits = (hidden @ weights[f"{prefix}group_output"] + weights[f"{prefix}group_bias"]).T.astype(float, order="C")
+        by_attribute = np.split(logits, np.cumsum(self.layout.groups)[:-1])
+        probabilities = np.vstack([softmax(part, axis=0) for part in by_attribute])
+        return on_grid(weights["directions"] @ (probabilities - weights["group_shares"][:, None]))
 
-    def turns(
-        self, states: Arrays, released: Arrays, signal: np.ndarray, uniforms: np.ndarray
+    def signals(self, states: Arrays) -> Arrays:
+        """(directions, rows) for each recipient, by the prefix of the weights that face them.
+
+        It is the groups' probabilities less their shares. One who knows cells has already learned what those tell.
+        """
+        signal = self._signal_from("", states, self.layout.columns)
+        if not self.layout.known:
+            return {"": signal}
+        return {"": signal, KNOWN: signal - self._signal_from(KNOWN, states, self.layout.known)}
+
+    def _ruled_out(self, rules: RuleIndex, own: np.ndarray, states: Arrays, released: Arrays) -> np.ndarray:
+        """(states, rows). A cell may stay as it is where the row came with the same breach."""
+        active = rules.active(released)
+        forbidden = rules.forbidden(active)
+        forbidden[own, np.arange(len(own))] = rules.breaks(active & ~rules.active(states), own)
+        return forbidden
+
+    def steps(
+        self, states: Arrays, released: Arrays, signals: Arrays, uniforms: np.ndarray
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Fills `released` in, column by column. Before each draw it yields the costs, and the logits to draw by."""
-        layout, weights = self.layout, self.weights
-        context = self._summed("embedding", released, layout.context, self._starts)
-        drift = np.zeros((len(context), weights["factors"].shape[1]), np.float32)
-        for i, turn in enumerate(layout.turns):
-            own, start = states[turn.column], self._starts[turn.column]
-            factors = weights["factors"][start : start + self.sizes[turn.column]]
+        """Fills `released` in, column by column. Before each draw it yields the costs and logits (states, rows)."""
+        layout, weights, starts = self.layout, self.weights, self.starts(self.layout.columns)
+        context = self._summed("embedding", released, layout.context)
+        known_cells = self._summed(f"{KNOWN}embedding", states, layout.known) if layout.known else None
+        drift = np.zeros((len(context), weights["factors"].shape[1]), np.float32)  # of each row along the factors
+        for i, (step, rules) in enumerate(zip(layout.turns, self._rules, strict=True)):
+            own, start, size = states[step.column], starts[step.column], self.sizes[step.column]
+            factors = weights["factors"][start : start + size]
             drift -= factors.take(own, axis=0)
-            costs = 2 * factors @ drift.T
+            costs = 2 * factors @ drift.T  # with the next line: |drift + factors|², less what is alike for all states
             costs += (weights[f"costs.{i}"] + (factors**2).sum(axis=1)[:, None]).take(own, axis=1)
-            if turn.rules:
-                costs += self._ruled_out(i, states, released) * NEVER
-            outputs = weights[f"head.{i}"] @ hidden_layers(weights, context, i, _rectified).T + weights[f"bias.{i}"]
-            outputs[: len(factors)] += self._summed(f"pairs.{i}", released, turn.partners, self.starts(turn.partners)).T
-            logits = logits_of(
-                outputs, signal - BASELINE * outputs[-len(signal) :], costs, np.exp(weights["log_penalty"])
-            )
+            if rules:
+                costs += self._ruled_out(rules, own, states, released) * NEVER
+
+            outputs = network_outputs(weights, "", i, context, _relu_on_grid)
+            potentials = outputs[:size] + self._summed(f"pairs.{i}", released, step.partners).T
+            logits = POTENTIAL_SCALE * potentials - costs
+            for prefix, signal in signals.items():
+                own_outputs = outputs[size:]
+                if prefix == KNOWN:
+                    own_outputs = network_outputs(weights, KNOWN, i, context + known_cells, _relu_on_grid)
+                residual = signal - BASELINE_SCALE * own_outputs[-len(signal) :]
+                logits = with_privacy_terms(logits, own_outputs, residual, np.exp(weights[f"{prefix}log_penalty"]))
             yield costs, logits
+
             logits -= logits.max(axis=0)
-            # On a grid, the odds add up exactly too.
-            odds = np.rint(np.exp(np.maximum(logits, -32, out=logits), out=logits) / GRID**3)
-            released[turn.column] = chosen = choose(odds, own, uniforms[i])
+            odds = np.rint(np.exp(np.maximum(logits, -32, out=logits), out=logits) / GRID**3)  # these add up exactly
+            released[step.column] = chosen = choose(odds, own, uniforms[i])
             context += weights["embedding"][start:].take(chosen, axis=0)
             drift += factors.take(chosen, axis=0)
 
     def run(self, states: Arrays, released: Arrays, uniforms: np.ndarray) -> None:
-        """`uniforms` has a row for each turn."""
-        for _ in self.turns(states, released, self.signal(states), uniforms):
+        """`uniforms` has a row for each step."""
+        for _ in self.steps(states, released, self.signals(states), uniforms):
             pass

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from veilset.methods.columns.release.blocks import Block
 from veilset.methods.columns.release.cells import is_read_as_code
-from veilset.methods.columns.release.channel import Layout
+from veilset.methods.columns.release.layout import Layout
 from veilset.methods.columns.release.panels import Monotone, Unique
 from veilset.methods.columns.release.relations import PERSON, Arithmetic, Line, Order, Parts, Recode, with_mismatches
 from veilset.methods.columns.release.states import Arrays, Variable, column_of, differs

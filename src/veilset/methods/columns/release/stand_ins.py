@@ -1,0 +1,93 @@
+"""Stand-ins: made-up rows that take the place of some people's own.
+
+A stand-in is drawn cell by cell from decision trees, as synthpop makes rows (Nowok, Raab and Dibben, "synthpop: Bespoke
+Creation of Synthetic Data in R", 2016). Of its person's row it reads only the cells that leave unaltered anyway.
+docs/methods/stand-ins.md proves what that does to every attacker.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from pydantic import Field
+
+from veilset.methods.columns.release.channel import GRID
+from veilset.methods.columns.release.layout import Layout, RuleIndex
+from veilset.methods.columns.release.mechanism import Identities, Mechanism, Spec
+from veilset.methods.columns.release.relations import PERSON
+from veilset.methods.columns.release.states import Arrays, column_of
+from veilset.store.frozen import Frozen
+from veilset.store.keyed import Key
+
+LEAF = -1  # in place of a node's left child
+
+
+@dataclass(frozen=True)
+class TreeSampler:
+    """A channel that ignores the row's own states: each is drawn from its leaf of a tree on the step's partners.
+
+    For step i, `trees` holds "nodes.i" (nodes, 4): left child, right child, partner, and the last state that goes left;
+    "odds.i" (nodes, states), in whole numbers; and "effects.i" (states of all partners, states), which add to their
+    logs.
+    """
+
+    layout: Layout
+    sizes: Mapping[str, int]
+    trees: Arrays
+
+    @cached_property
+    def _rules(self) -> list[RuleIndex | None]:
+        return [RuleIndex(step, self.sizes) if step.rules else None for step in self.layout.turns]
+
+    def _leaves(self, step: int, partners: Sequence[np.ndarray], count: int) -> np.ndarray:
+        left, right, partner, last_left = self.trees[f"nodes.{step}"].T
+        cells, node = np.array(partners), np.zeros(count, int)
+        rows = np.flatnonzero(left[node] != LEAF)
+        while len(rows):
+            at = node[rows]
+            node[rows] = np.where(cells[partner[at], rows] <= last_left[at], left[at], right[at])
+            rows = rows[left[node[rows]] != LEAF]
+        return node
+
+    def run(self, states: Arrays, released: Arrays, uniforms: np.ndarray) -> None:
+        for i, (step, rules) in enumerate(zip(self.layout.turns, self._rules, strict=True)):
+            table = self.trees[f"odds.{i}"]
+            partners = [released[name] for name in step.partners]
+            starts = np.cumsum([0, *(self.sizes[name] for name in step.partners)])
+            effects = sum(
+                self.trees[f"effects.{i}"][start + cells] for start, cells in zip(starts, partners, strict=False)
+            )
+            odds = np.rint(table[self._leaves(i, partners, uniforms.shape[1])] * np.exp(effects) / GRID).T
+            if rules:  # where they forbid all that a leaf holds, the whole column's odds serve
+                allowed = ~rules.forbidden(rules.active(released))
+                for fallback in (odds * allowed, table[0][:, None] * allowed)[::-1]:
+                    odds = np.where(fallback.any(axis=0), fallback, odds)
+            below = odds.cumsum(axis=0)
+            released[step.column] = (below < uniforms[i] * below[-1]).sum(axis=0)
+
+
+class StandInSpec(Frozen):
+    share: float = Field(default=0, ge=0, le=1)  # of the people
+    shared: tuple[str, ...]  # the columns whose cells a stand-in takes from its person
+    layout: Layout
+
+
+@dataclass(frozen=True)
+class StandIns:
+    spec: StandInSpec
+    trees: Arrays
+    table: Spec  # the variables and relations that a row must obey
+
+    @cached_property
+    def _maker(self) -> Mechanism:
+        layout, sizes = self.spec.layout, {name: variable.size for name, variable in self.table.variables.items()}
+        sampler = TreeSampler(layout, sizes, self.trees)
+        return Mechanism(self.table.model_copy(update={"layouts": (layout,)}), [sampler], makes_up=True)
+
+    def made_up(self, values: Arrays, key: Key, who: Identities, as_is: Sequence[str]) -> Arrays:
+        """Values in place of those that are not shared. The maker is handed blanks for them, so it cannot read them."""
+        replaced = [name for name in values if name != PERSON and column_of(name) not in (*self.spec.shared, *as_is)]
+        blanks = {name: np.full(len(who.rows), np.nan) for name in replaced}
+        new, _ = self._maker.alter(values | blanks, key.apart("stand-ins"), who, as_is)
+        return {name: new[name] for name in replaced}
