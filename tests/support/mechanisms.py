@@ -43,12 +43,6 @@ class FromBlanks(Mechanism):
         return super().alter(values | blanks, key, who, as_is)
 
 
-class Together(Columns):
-    @property
-    def together(self):
-        return self.schema.person if self.mechanism.spec.spans_rows else ()
-
-
 def structure_of(data):
     named = {*data.roles.sensitive, *data.roles.id, *data.roles.group}
     groups = np.hstack([label.indicators() for label in data.sensitive]).astype(float)
@@ -76,7 +70,7 @@ def untrained(data, structure, way):
         clock=structure.clock,
     )
     mechanism = FromBlanks(spec, channels, makes_up=True) if way == "made up" else Mechanism(spec, channels)
-    return Together(schema, mechanism, Key.throw_away(0))
+    return Columns(schema, mechanism, Key.throw_away(0))
 
 
 def releases(frame, roles, ways=WAYS):

@@ -11,7 +11,9 @@ from tests.support.mechanisms import WAYS, releases, structure_of, untrained
 from tests.support.prepared import prepared
 from tests.support.surveys import ROLES, survey
 from veilset.data.labels.roles import Roles
+from veilset.methods.columns.learn.layouts import step_for
 from veilset.methods.columns.release import mechanism
+from veilset.methods.columns.release.layout import Layout
 
 SEX, PEOPLE, ROWS = Roles(sensitive=("sex",)), Roles(sensitive=("sex",), id=("person",)), 2400
 
@@ -227,6 +229,24 @@ def test_a_cell_for_which_no_draw_will_do_is_left_blank(rng, male):
     assert rows["bid"][0] is None
     assert (rows["bid"] >= rows["floor"]).all()
     assert rows["bid"].null_count() <= 2
+
+
+def test_a_state_that_is_ruled_out_never_leaves_even_if_the_channel_draws_it(rng, male):
+    owns, lets = rng.random((2, ROWS)) < 0.6
+    data = prepared(table(male, owns=owns, lets=lets, rent=np.where(owns & lets, rng.poisson(9, ROWS), np.nan)), SEX)
+    structure = structure_of(data)
+    release = untrained(data, structure, "cell by cell")
+    (channel,) = release.mechanism.channels
+    names = channel.layout.altered
+    layout = Layout(context=(), turns=[step_for(structure, name, names[:i]) for i, name in enumerate(names)])
+    spec = release.mechanism.spec.model_copy(update={"layouts": (layout,)})
+    unchecked, checked = (
+        replace(release, mechanism=used).transform(data)
+        for used in (release.mechanism, mechanism.Mechanism(spec, [channel]))
+    )
+    is_possible = pl.col("rent").is_not_null() == (pl.col("owns") & pl.col("lets"))
+    assert unchecked.select(is_possible.mean()).item() < 0.9
+    assert checked.select(is_possible.all()).item()
 
 
 @pytest.mark.parametrize(

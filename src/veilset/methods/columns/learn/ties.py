@@ -1,11 +1,9 @@
-"""Which columns go together, and rows that are made up from that."""
+"""Which columns go together."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from sklearn.tree import DecisionTreeClassifier
 
-from veilset import limits
 from veilset.methods.columns.release.states import Arrays
 from veilset.statistics import ChiSquared, cross_table
 
@@ -24,9 +22,6 @@ def standardised_chi2(left: np.ndarray, right: np.ndarray) -> float:
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(left)
     chi2 = ((counts - expected) ** 2 / np.maximum(expected, 1)).sum()
     return ChiSquared(float(chi2), float(np.minimum(expected, 1).sum())).z_score
-
-
-tie = standardised_chi2
 
 
 def standardised_separation(features: np.ndarray, groups: np.ndarray) -> float:
@@ -58,24 +53,3 @@ def closest(states: Arrays) -> dict[str, list[str]]:
 
 def partners_among(closest: Sequence[str], names: Sequence[str]) -> list[str]:
     return [name for name in closest if name in names][:MOST_PARTNERS]
-
-
-def donors(
-    states: Arrays, ties: Mapping[str, Sequence[str]], given: np.ndarray, count: int, rng: np.random.Generator
-) -> Arrays:
-    """For each column, the row that gives each made-up row its cell: one from its leaf in a tree on earlier columns.
-
-    This is how synthpop makes rows (Nowok, Raab and Dibben, 2016). Every tree also reads the columns of `given`.
-    """
-    givers_of_given, givers = rng.integers(len(given), size=count), dict[str, np.ndarray]()
-    for name in sorted(states, key=lambda name: states[name].max()):
-        earlier = partners_among(ties[name], list(givers))
-        real = np.column_stack([given, *(states[other] for other in earlier)])
-        made_up = np.column_stack([given[givers_of_given], *(states[other][givers[other]] for other in earlier)])
-        tree = DecisionTreeClassifier(min_samples_leaf=limits.FEWEST_SHARING, random_state=0).fit(real, states[name])
-        real_leaves, wanted = tree.apply(real), tree.apply(made_up)
-        by_leaf = np.argsort(real_leaves, kind="stable")
-        starts = np.searchsorted(real_leaves[by_leaf], wanted, "left")
-        ends = np.searchsorted(real_leaves[by_leaf], wanted, "right")
-        givers[name] = by_leaf[rng.integers(starts, ends)]
-    return givers

@@ -7,6 +7,7 @@ from veilset.methods.columns.release.states import part_of
 from veilset.store.frozen import Frozen
 
 ZONE = r"^(.*:\d\d(?:\.\d+)?)( ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?))$"
+OFFSET = r"([-+]\d\d):?(\d\d)?"
 DIGITS = "%Y%m%d"
 
 
@@ -21,8 +22,18 @@ def digits_as_dates(numbers: pl.Series) -> pl.Series:
 
 
 def _offset_in_days(zone: pl.Series) -> pl.Series:
-    hours, minutes = (zone.str.extract(r"([-+]\d\d):?(\d\d)?", i).cast(pl.Float64).fill_null(0) for i in (1, 2))
-    return (hours + minutes / 60 * (1 - 2 * zone.str.contains("-").cast(pl.Int8).fill_null(0))) / 24
+    hours, minutes = (zone.str.extract(OFFSET, group).cast(pl.Float64).fill_null(0) for group in (1, 2))
+    sign = 1 - 2 * zone.str.contains("-").cast(pl.Int8).fill_null(0)
+    return (hours + minutes / 60 * sign) / 24
+
+
+def _in_zone(wall: pl.Series, zone: str | None) -> pl.Series:
+    """The hour that a change to summer time skips goes to the next."""
+    moved, an_hour_later = (
+        times.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+        for times in (wall, wall.dt.offset_by("1h"))
+    )
+    return moved.fill_null(an_hour_later)
 
 
 class Clock(Frozen):
@@ -32,7 +43,7 @@ class Clock(Frozen):
     digits: tuple[str, ...] = ()  # numbers that are dates
 
     def local(self, frame: pl.DataFrame, typed: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """The cells as they were given, and as they were read."""
+        """The cells as they were given, and as they were read, with these columns as plain local dates."""
         for name in self.zoned:
             if frame[name].dtype == pl.Datetime:
                 wall = frame[name].dt.replace_time_zone(None)
@@ -49,15 +60,12 @@ class Clock(Frozen):
         return frame, typed
 
     def restore(self, cells: dict[str, pl.Series], given: pl.DataFrame) -> None:
+        """Undoes `local` in the released `cells`."""
         for name in self.zoned:
             wall, zone, dtype = cells[name], cells.pop(zone_of(name)), given[name].dtype
             if isinstance(dtype, pl.Datetime):
-                moved, later = (  # the hour that a change to summer time skips goes to the next
-                    one.dt.replace_time_zone(dtype.time_zone, ambiguous="earliest", non_existent="null")
-                    for one in (wall, wall.dt.offset_by("1h"))
-                )
-                is_own = wall.eq_missing(given[name].dt.replace_time_zone(None))
-                cells[name] = given[name].zip_with(is_own, moved.fill_null(later))
+                is_unaltered = wall.eq_missing(given[name].dt.replace_time_zone(None))
+                cells[name] = given[name].zip_with(is_unaltered, _in_zone(wall, dtype.time_zone))
             else:
                 cells[name] = wall + zone.fill_null("")
         for name in self.digits:

@@ -16,7 +16,10 @@ from veilset.methods.columns.release.states import Arrays, Variable, differs
 from veilset.store.frozen import Frozen
 from veilset.store.keyed import Key
 
-ATTEMPTS, GRID, FAINTEST = 8, 2.0**-7, np.float32(0.003)
+# Stored runs depend on each of these.
+ATTEMPTS = 8  # after which only the columns that are constant within a person are altered
+GRID = 2.0**-7  # the signal is a multiple of this
+FAINTEST = np.float32(0.003)  # odds against the cheapest state, under which a state is never drawn
 
 
 class RuledOut(Frozen):
@@ -97,15 +100,16 @@ class Channel:
             drift -= factors[own]
             costs = 2 * factors @ drift.T
             costs += (weights[f"costs.{turn}"] + weights["balance"][span] + (factors**2).sum(1)[:, None])[:, own]
-            for i, surplus in enumerate(signal - weights["baseline"][turn] @ hidden.T):
-                costs += (prices[:, i] * np.float32(-0.25 / layout.penalty) + surplus) * prices[:, i]
+            for i, residual in enumerate(signal - weights["baseline"][turn] @ hidden.T):
+                costs += (prices[:, i] * np.float32(-0.25 / layout.penalty) + residual) * prices[:, i]
             self._add_conflicts(costs, turn, states, released)
             effects = weights["effects"][span].T
             scores -= effects[:, own]
             for effect, score, probability in zip(effects, scores, wanted, strict=True):
                 costs += np.float32(layout.target_cost) * (_sigmoid(effect[:, None] + score) - probability) ** 2
             odds = np.exp(np.clip(costs.min(axis=0) - costs, np.log(FAINTEST / 2), 0)) - FAINTEST
-            failed |= (stuck := costs.min(axis=0) > NEVER / 2)
+            stuck = costs.min(axis=0) > NEVER / 2
+            failed |= stuck
             released[name] = chosen = np.where(stuck, own, choose(odds.clip(0, 1), own, uniforms[turn]))
             context += weights["embedding"][span][chosen]
             drift += factors[chosen]
@@ -141,7 +145,7 @@ class Format2(Mechanism):
         if who.people:
             shared = np.isin(self.drawn, self.spec.per_person).repeat(2)
             shared |= (np.arange(count) % 2 == 0) & (attempt == 0)
-            uniforms = np.where(shared, key.uniform([b"person" + one for one in who.people], count), uniforms)
+            uniforms = np.where(shared, key.uniform([b"person" + person for person in who.people], count), uniforms)
         return dict(zip(self.drawn, uniforms.T.reshape(len(self.drawn), 2, -1), strict=True))
 
     def _attempt_2(self, old: Arrays, draws: Arrays, only_per_person: bool) -> tuple[Arrays, Arrays, np.ndarray]:
@@ -158,7 +162,7 @@ class Format2(Mechanism):
             new[name][moved[name]] = variable.draw(state[moved[name]], draws[name][1][moved[name]])
         for relation in spec.relations:
             name, (values, possible) = relation.column, relation.follow(old, new)
-            touched = np.logical_or.reduce([moved[one] for one in (name, *relation.parents)])
+            touched = np.logical_or.reduce([moved[source] for source in (name, *relation.parents)])
             moved[name] = touched & differs(values, old[name])
             new[name] = np.where(moved[name], values, old[name])
             failed |= touched & ~possible

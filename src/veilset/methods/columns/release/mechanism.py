@@ -1,38 +1,34 @@
-"""Altering rows: states from the channels, values from the states, then the columns that follow from others.
+"""Altering rows: keyed draws, and further attempts for the rows whose draws break a rule.
 
-A drawn row can still break a rule, as when a total leaves its range or a student gets a course twice. Such a row is
-drawn again. docs/methods/structure.md says what the rules are, and what happens to a row whose draws all fail.
+One attempt is a `Draft`. It can break a rule, as when a total leaves its range or a student gets a course twice. Such a
+row is drawn again. If no draw will do, the cell at fault is left blank. docs/methods/structure.md has the rules.
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Any
 
 import numpy as np
 from joblib import cpu_count
-from pydantic import Field, model_validator
 from threadpoolctl import threadpool_limits
 
-from veilset.methods.columns.release.blocks import Block
-from veilset.methods.columns.release.cells import is_read_as_code
-from veilset.methods.columns.release.layout import Layout
-from veilset.methods.columns.release.panels import Monotone, Unique
-from veilset.methods.columns.release.relations import PERSON, Arithmetic, Line, Order, Parts, Recode, with_mismatches
-from veilset.methods.columns.release.states import Arrays, Variable, column_of, differs
-from veilset.methods.columns.release.summaries import Summary
-from veilset.store.frozen import Frozen
+from veilset.methods.columns.release.draft import Draft
+from veilset.methods.columns.release.layout import RuleIndex
+from veilset.methods.columns.release.relations import PERSON
+from veilset.methods.columns.release.spec import Spec
+from veilset.methods.columns.release.states import Arrays, column_of
 from veilset.store.keyed import Key
 
+__all__ = ["Identities", "Mechanism", "Spec", "until_all_hold"]
+
 SAME_STATES = 6  # a row's first attempts keep its states and draw only new values, which disturbs its tables least
-ATTEMPTS = 48  # a draw that holds one time in six then fails them all in one row of 2,000
+ATTEMPTS = 48  # the 42 with new states all fail in one row of 2,000, if each holds one time in six
 STRICT_ATTEMPTS = 12  # after these, a value just outside the fitted range will do. In format 3, the last of them stands
 BLANKING_ROUNDS = 3  # after the attempts: a cell that is left blank can break the rule of a column that follows it
 MOST_WORKERS = 4  # hashing holds the interpreter, so more would wait
 ROWS_AT_ONCE = 2048  # so that the costs of all states stay in the processor's cache
-
-Relation: TypeAlias = Recode | Summary | Arithmetic | Line
 
 
 @dataclass(frozen=True)
@@ -63,66 +59,13 @@ def until_all_hold(try_rows: Callable[[np.ndarray, int], np.ndarray], rounds: in
             pending = np.concatenate(list(pool.map(still_pending, parts, [number] * len(parts))))
 
 
-class Spec(Frozen):
-    """The variables of a table, the rules among them, and which of them the channels alter."""
-
-    format: Literal[3, 4] = 3
-    variables: dict[str, Variable]
-    relations: tuple[Annotated[Relation, Field(discriminator="form")], ...] = ()  # each after its parents'
-    orders: tuple[Order, ...] = ()
-    parts: tuple[Parts, ...] = ()
-    blocks: tuple[Block, ...] = ()
-    uniques: tuple[Unique, ...] = ()
-    monotones: tuple[Monotone, ...] = ()
-    layouts: tuple[Layout, ...] = ()
-    kept: tuple[str, ...] = ()  # columns that leave exactly as they came
-    waves: tuple[str, ...] = ()  # columns that number or count a person's rows, and are never drawn
-    per_person: tuple[str, ...] = ()  # variables that do not vary within a person
-    persistent: tuple[str, ...] = ()  # those in which a person's rows are alike, and which they draw alike
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        used = {name for rule in (*self.uniques, *self.monotones) for name in rule.columns}
-        used |= {name for block in self.blocks for name in (block.unit, block.anchor, *block.members) if name}
-        used |= {rule.spare for rule in self.relations if isinstance(rule, Arithmetic) and rule.has_spare}
-        if not used <= set(self.variables):
-            raise ValueError("a rule names a column that is not among the variables")
-        return self
-
-    @property
-    def followers(self) -> set[str]:
-        """The columns that have no states of their own to alter: recodes, summaries, and the members of blocks."""
-        looked_up = {relation.column for relation in self.relations if isinstance(relation, Recode | Summary)}
-        return looked_up | {name for block in self.blocks for name in block.members}
-
-    @property
-    def spans_rows(self) -> bool:
-        """Whether a rule can only be kept where all of a person's rows are altered together."""
-        has_total = any(isinstance(relation, Arithmetic) and relation.spans_rows for relation in self.relations)
-        scopes = [self.scope(order.columns) for order in self.orders if self.format > 3]
-        return has_total or bool(self.uniques or self.monotones) or "both" in scopes
-
-    def sources(self, columns: Iterable[str]) -> set[str]:
-        """These columns, and all that they follow from."""
-        names = set(columns)
-        for relation in reversed(self.relations):
-            if relation.column in names:
-                names.update(relation.parents)
-        return names
-
-    def scope(self, columns: Iterable[str]) -> Literal["row", "person", "both"]:
-        """Whose draws decide these columns: a row's, its person's, or both."""
-        is_constant = {name in self.per_person for name in self.sources(columns)}
-        return "both" if len(is_constant) == 2 else "person" if True in is_constant else "row"
-
-
 @dataclass(frozen=True)
 class _Attempts:
     """How far each row has got."""
 
     of_row: np.ndarray  # which of its own draws it uses
     of_person: np.ndarray  # and which of its person's
-    blanks: Arrays  # for a column, the rows in which no draw would do
+    blanks: Arrays  # for each column, the rows in which no draw would do
 
     def take(self, rows: np.ndarray) -> "_Attempts":
         blanks = {name: is_blank[rows] for name, is_blank in self.blanks.items()}
@@ -130,51 +73,43 @@ class _Attempts:
 
 
 @dataclass(frozen=True)
-class _Breach:
-    columns: tuple[str, ...]  # of the rule. The first that may be altered is left blank if no draw will do
-    rows: np.ndarray
-    needs_new_states: bool = False
-
-
-@dataclass
-class _Draft:
-    """One attempt at some rows."""
-
-    old: Arrays
-    new: Arrays
-    moved: Arrays  # where `new` replaces a cell
-    fixed: set[str]
-    blanks: Arrays
-    breaches: list[_Breach] = field(default_factory=list)
-
-    def note(self, columns: tuple[str, ...], rows: np.ndarray, *, needs_new_states: bool = False) -> None:
-        if rows.any():
-            self.breaches.append(_Breach(columns, rows, needs_new_states))
-
-
-@dataclass(frozen=True)
 class Mechanism:
     """`alter` is a pure function of the key, the identities and the values.
 
     One that `makes_up` rows needs no value but those of the kept columns and the waves, and replaces every other cell.
-    Its channels must set every variable that has more than one state, but for the `followers`.
+    Its channels must set every variable that has more than one state, but for the spec's `followers`.
     """
 
     spec: Spec
     channels: Sequence[Any]  # one for each layout
     makes_up: bool = False
 
+    @property
+    def _is_current(self) -> bool:
+        return self.spec.format > 3
+
     @cached_property
     def _altered(self) -> set[str]:
         return {name for layout in self.spec.layouts for name in layout.altered}
 
     @cached_property
+    def _made_up(self) -> set[str]:
+        return set(self.guarded) - set(self.spec.waves) if self.makes_up else set()
+
+    @cached_property
+    def _rules(self) -> dict[str, RuleIndex]:
+        """For each variable that a channel draws, the states that are ruled out beside earlier ones."""
+        sizes = {name: variable.size for name, variable in self.spec.variables.items()}
+        steps = [step for layout in self.spec.layouts for step in layout.turns if step.rules and self._is_current]
+        return {step.column: RuleIndex(step, sizes) for step in steps}
+
+    @cached_property
     def drawn(self) -> list[str]:
         """The variables whose values may be drawn."""
-        names = self._altered | {name for name, variable in self.spec.variables.items() if variable.redrawn}
+        names = {name for name, variable in self.spec.variables.items() if variable.redrawn}
         if self._is_current:
-            names = (names | self._made_up) - {*self.spec.followers, *self.spec.waves} | self._altered
-        return [name for name in self.spec.variables if name in names]
+            names = (names | self._made_up) - {*self.spec.followers, *self.spec.waves}
+        return [name for name in self.spec.variables if name in names or name in self._altered]
 
     @cached_property
     def changing(self) -> list[str]:
@@ -195,23 +130,9 @@ class Mechanism:
         """Those in which any cell may be written anew."""
         return [name for name in self.spec.variables if column_of(name) not in self.spec.kept]
 
-    @property
-    def _is_current(self) -> bool:
-        return self.spec.format > 3
-
-    @cached_property
-    def _made_up(self) -> set[str]:
-        return set(self.guarded) - set(self.spec.waves) if self.makes_up else set()
-
     def confined(self, values: Arrays) -> tuple[Arrays, Arrays]:
         """The variables as the channels read them, and the cells that must not leave as they came."""
-        units = {block.unit: block.units(values) for block in self.spec.blocks if block.unit not in values}
-        variables, stray = with_mismatches(values | units, self.spec.relations), {}
-        for parts in self.spec.parts:
-            variables |= parts.split(variables[parts.column])
-        for name, variable in self.spec.variables.items():
-            variables[name], stray[name] = variable.confined(variables[name])
-        return variables, stray
+        return self.spec.confined(values)
 
     def alter(self, values: Arrays, key: Key, who: Identities, as_is: Sequence[str] = ()) -> tuple[Arrays, Arrays]:
         """The new values of the columns, and where they replace the cells."""
@@ -222,8 +143,10 @@ class Mechanism:
         values = values | {block.unit: block.units(values) for block in self.spec.blocks}
 
         def try_rows(rows: np.ndarray, number: int) -> np.ndarray:
+            so_far = attempts.take(rows)
             old = {name: column[rows] for name, column in values.items()}
-            draft = self._attempt(key, fixed, old, who.take(rows), attempts.take(rows), number)
+            draft = Draft(self.spec, old, fixed, self._made_up, so_far.blanks if number >= ATTEMPTS else {})
+            self._attempt(draft, key, who.take(rows), so_far, is_lenient=number >= STRICT_ATTEMPTS)
             for name in new:
                 new[name][rows], rewritten[name][rows] = draft.new[name], draft.moved[name]
             return self._advance(attempts, rows, draft, number)
@@ -232,7 +155,39 @@ class Mechanism:
         until_all_hold(try_rows, rounds, values.get(PERSON, np.arange(count)))
         return new, rewritten
 
-    def _advance(self, attempts: _Attempts, rows: np.ndarray, draft: _Draft, number: int) -> np.ndarray:
+    def _attempt(self, draft: Draft, key: Key, who: Identities, attempts: _Attempts, *, is_lenient: bool) -> None:
+        draws = dict(zip(self.drawn, self._draws(key, who, attempts) if self.drawn else (), strict=True))
+        released = self._released_states(draft, {name: uniforms[0] for name, uniforms in draws.items()})
+        for name, uniforms in draws.items():
+            draft.draw_values(name, released[name], uniforms[1])
+        draft.settle_columns()
+        for relation in self.spec.relations:
+            draft.follow(relation, is_lenient=is_lenient)
+        for block in self.spec.blocks:
+            names = who.people if who.people and block.unit in self.spec.per_person else who.rows
+            draft.fill(block, key.apart(block.unit).uniform(names if block.multiples else [], 1)[:, 0])
+        draft.check_orders()
+        if self.spec.uniques and PERSON in draft.old:
+            by_identity = np.argsort(np.argsort(np.array(who.rows, object), kind="stable")) / len(who.rows)
+            draft.check_keys(attempts.of_row + by_identity)
+
+    def _released_states(self, draft: Draft, uniforms: Arrays) -> Arrays:
+        """As the channels choose them. Where the earlier cells have ruled all states out, that is a breach."""
+        states, released = draft.states, dict(draft.states)
+        for name in self._made_up.intersection(self.drawn) - self._altered:
+            for piece in self.spec.variables[name].pieces[:1]:  # a variable with one state needs no channel
+                released[name] = np.full_like(states[name], piece.state)
+        for channel in self.channels:
+            channel.run(states, released, np.array([uniforms[name] for name in channel.layout.altered]))
+        for name, rules in self._rules.items():
+            active = rules.active(released)
+            if not self.makes_up:  # a cell may stay where the row came with the same breach
+                active = np.where(released[name] == states[name], active & ~rules.active(states), active)
+            if column_of(name) not in draft.fixed:
+                draft.note((name,), rules.breaks(active, released[name]), needs_new_states=True)
+        return released
+
+    def _advance(self, attempts: _Attempts, rows: np.ndarray, draft: Draft, number: int) -> np.ndarray:
         """Gives new draws to the rows that broke a rule, or blanks once their attempts are spent. Marks those rows."""
         failed, new_states, new_person = np.zeros((3, len(rows)), bool)
         for breach in draft.breaches:
@@ -243,7 +198,7 @@ class Mechanism:
             if scope == "person" or (scope == "both" and PERSON in draft.old and number >= SAME_STATES // 2):
                 new_person |= breach.rows
             if number >= ATTEMPTS - 1:
-                free = [name for name in breach.columns if name not in (*draft.fixed, *self.spec.waves)]
+                free = [name for name in map(column_of, breach.columns) if name not in (*draft.fixed, *self.spec.waves)]
                 for name in free[:1]:
                     attempts.blanks[name][rows[breach.rows]] = True
         if not self._is_current:
@@ -276,117 +231,3 @@ class Mechanism:
         shares_values = is_constant | is_alike & (attempts.of_row == 0)
         of_person = uniforms((b"person" + person for person in who.people), attempts.of_person)
         return np.where(np.stack([shares_states, shares_values], axis=1), of_person, draws)
-
-    def _attempt(
-        self, key: Key, fixed: set[str], old: Arrays, who: Identities, attempts: _Attempts, number: int
-    ) -> _Draft:
-        new, moved = self.confined(old)
-        draft = _Draft(old, new, moved, fixed, attempts.blanks if number >= ATTEMPTS else {})
-        draws = self._draws(key, who, attempts) if self.drawn else ()
-        self._draw_variables(draft, dict(zip(self.drawn, draws, strict=True)))
-        self._join_parts(draft)
-        for name in old:
-            if column_of(name) in fixed:
-                new[name], moved[name] = old[name], np.zeros(len(who.rows), bool)
-        derived = self.spec.followers | {relation.column for relation in self.spec.relations}
-        alongs = {rule.along for rule in self.spec.monotones}
-        for name in sorted(old.keys() - derived - {PERSON}, key=lambda name: name not in alongs):
-            self._finish(draft, name)
-        for relation in self.spec.relations:
-            if relation.column not in fixed:
-                self._follow(draft, relation, is_lenient=number >= STRICT_ATTEMPTS)
-        for block in self.spec.blocks:
-            self._fill_block(draft, block, key.apart(block.unit), who)
-        self._check(draft, who, attempts)
-        return draft
-
-    def _draw_variables(self, draft: _Draft, draws: Arrays) -> None:
-        """The channels choose states. A cell gets a new value where its state has changed, or is always redrawn."""
-        variables = self.spec.variables
-        states = {name: variable.states(draft.new[name]) for name, variable in variables.items()}
-        released = dict(states)
-        for name in self._made_up.intersection(self.drawn) - self._altered:
-            for piece in variables[name].pieces[:1]:  # a variable with one state needs no channel
-                released[name] = np.full_like(states[name], piece.state)
-        for channel in self.channels:
-            channel.run(states, released, np.array([draws[name][0] for name in channel.layout.altered]))
-        for name, (_, uniforms) in draws.items():
-            state = released[name]
-            is_drawn = (state != states[name]) | np.isin(state, variables[name].redrawn) | (name in self._made_up)
-            draft.new[name] = draft.new[name].copy()
-            draft.new[name][is_drawn] = variables[name].draw(state[is_drawn], uniforms[is_drawn])
-            draft.moved[name] = draft.moved[name] | is_drawn
-
-    def _join_parts(self, draft: _Draft) -> None:
-        wholes = with_mismatches(draft.old, self.spec.relations) if self.spec.parts else {}
-        for parts in self.spec.parts:
-            moved = np.logical_or.reduce([draft.moved[name] for name in parts.names])
-            draft.new[parts.column] = np.where(moved, parts.join(draft.new), wholes[parts.column])
-            draft.moved[parts.column] = moved
-
-    def _finish(self, draft: _Draft, name: str, parents: tuple[str, ...] = ()) -> None:
-        """Makes a column's new values the ones that are released, before any other column follows from them."""
-        if column_of(name) in draft.fixed:
-            return
-        variable, values, moved = self.spec.variables[name], draft.new[name], draft.moved[name]
-        if self._is_current and moved.any():
-            values = np.where(moved, variable.as_stored(values), values)
-            draft.note((name,), moved & is_read_as_code(values, variable))
-        for rule in self.spec.monotones:
-            if rule.column == name and set(parents) <= {rule.along} and PERSON in draft.old:
-                person = draft.old[PERSON]
-                is_altered = np.isin(person, person[moved | draft.moved[rule.along]])
-                in_order = np.where(is_altered, rule.rearranged(draft.new | {name: values}), values)
-                values, moved = in_order, moved | differs(in_order, values)
-        if name in draft.blanks:
-            values, moved = np.where(draft.blanks[name], np.nan, values), moved | draft.blanks[name]
-        draft.new[name], draft.moved[name] = values, moved
-
-    def _follow(self, draft: _Draft, relation: Relation, *, is_lenient: bool) -> None:
-        name, old, new = relation.column, draft.old, draft.new
-        values, is_possible = relation.follow(old, new)
-        is_drawn = draft.moved[name] | (name in self._made_up)
-        if isinstance(relation, Arithmetic):
-            is_drawn = is_drawn | draft.moved.get(relation.spare, False)
-            if is_lenient:
-                is_possible = is_possible | relation.is_plausible(values)
-        is_touched = is_drawn | relation.is_touched(old, new)
-        draft.note((name,), is_touched & ~is_possible & ~draft.blanks.get(name, np.False_))
-        new[name] = np.where(is_touched, values, old[name])
-        # A category that was drawn or pooled is written anew even where it is the same, as its spelling may not be.
-        is_respelled = is_drawn & (self.spec.variables[name].is_category or name in self._made_up)
-        draft.moved[name] = differs(new[name], old[name]) | is_respelled
-        self._finish(draft, name, relation.parents)
-
-    def _fill_block(self, draft: _Draft, block: Block, key: Key, who: Identities) -> None:
-        has_moved = differs(draft.new[block.unit], draft.old[block.unit]) | (block.unit in self._made_up)
-        is_rescaled = has_moved | block.always_drawn
-        if block.anchor:
-            is_rescaled = is_rescaled | draft.moved[block.anchor]
-        names = who.people if who.people and block.unit in self.spec.per_person else who.rows
-        uniforms = key.uniform(names, 1)[:, 0] if block.multiples else np.zeros(0)
-        for name, values in block.cells(draft.new, draft.old, uniforms).items():
-            is_new = has_moved if name in block.labels else is_rescaled
-            if name in draft.fixed:
-                if name in block.labels:
-                    draft.note(tuple(block.labels), has_moved & differs(values, draft.old[name]))
-                continue
-            draft.new[name] = np.where(is_new, values, draft.new[name])
-            draft.moved[name] = draft.moved[name] | is_new
-            self._finish(draft, name)
-
-    def _check(self, draft: _Draft, who: Identities, attempts: _Attempts) -> None:
-        """A row that came with a breach may keep it."""
-        old, new = draft.old, draft.new
-        for order in self.spec.orders:
-            draft.note(order.columns, order.broken(new) & ~order.broken(old))
-        if PERSON not in old:
-            return
-        for monotone in self.spec.monotones:
-            draft.note(monotone.columns, monotone.broken(new) & ~monotone.broken(old))
-        for unique in self.spec.uniques:
-            # Of two equal rows, the one that gives way is one that has changed, and then the one that tried more often.
-            has_changed = np.logical_or.reduce([differs(new[name], old[name]) for name in unique.columns])
-            by_identity = np.argsort(np.argsort(np.array(who.rows, object), kind="stable")) / len(who.rows)
-            precedence = has_changed * (1 + attempts.of_row) + by_identity
-            draft.note(unique.columns, unique.repeated(new, precedence) & has_changed, needs_new_states=True)
