@@ -23,7 +23,7 @@ from veilset.data.labels.association import auc
 from veilset.data.labels.label import Label
 from veilset.data.labels.roles import Roles
 from veilset.data.labels.splits import SHARES_OF_AUDIT, split_rows
-from veilset.methods.columns.learn.learner import Releases, rooms_for, strength_at
+from veilset.methods.columns.learn.learner import Releases, strength_at
 
 
 def estimates(frame, s):
@@ -182,12 +182,6 @@ def test_made_up_rows_keep_shares_blanks_and_relations_and_are_no_copies(way):
     figures = pl.corr("x", "y"), pl.corr(pl.col("side") == "right", "x"), pl.col("y").is_null().mean().alias("blank")
     assert made.select(figures).row(0) == pytest.approx(frame.select(figures).row(0), abs=0.1)
     assert (lent[:, 0] == lent[:, 1]).mean() < 0.1
-
-
-def test_a_table_with_few_rows_a_state_gets_softer_candidates_and_none_beyond_its_aim():
-    large, small, tiny = (rooms_for(0.08, rows) for rows in (500, 15, 2))
-    assert (large > small).all() and (small > tiny).all()
-    assert large[-1] > 0.3 and tiny[-1] == pytest.approx(0.08)
 
 
 def test_the_released_columns_are_told_from_what_is_derived_from_them():

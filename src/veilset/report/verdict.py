@@ -8,6 +8,7 @@ from veilset.audit.verdict import of_attack, useless_targets, worst
 from veilset.data.names import listed
 from veilset.progress import Progress
 from veilset.report.advice import attack_of, next_steps, projection_of, with_allowance
+from veilset.report.numbers import share
 
 NOT_COVERED = [
     "Attributes that were not named as sensitive.",
@@ -91,10 +92,6 @@ def _of_projection(cause: Cause, name: str, leak: Leakage, limit: float) -> str:
     return f"an attacker with more labelled rows could recover {name} at {figure}, from {source}"
 
 
-def _share(fraction: float) -> str:
-    return f"{fraction:.0%}" if 0.1 <= fraction <= 0.99 else f"{fraction:.1%}"
-
-
 def _bounded(bound: Bound, name: str, leak: Leakage) -> str:
     """What a bound is on."""
     if bound.view == "known" and leak.known:
@@ -105,7 +102,7 @@ def _bounded(bound: Bound, name: str, leak: Leakage) -> str:
 def _of_bound(cause: Cause, name: str, leak: Leakage, audit: Audit) -> str:
     bound, limit = next(bound for bound in leak.bounds if bound.view == cause.view), audit.max_attack_auc
     text = (
-        f"with made-up rows for {_share(audit.stand_ins)} of the people, the bound on {_bounded(bound, name, leak)} is "
+        f"with made-up rows for {share(audit.stand_ins)} of the people, the bound on {_bounded(bound, name, leak)} is "
         f"still AUC {bound.auc:.3f}, over the limit of {limit:g}"
     )
     if bound.shared <= limit:
@@ -116,22 +113,22 @@ def _of_bound(cause: Cause, name: str, leak: Leakage, audit: Audit) -> str:
     return f"{text}, since made-up rows cannot hide {shared} (up to AUC {bound.shared:.3f})"
 
 
-def _lowered(name: str, leak: Leakage) -> Iterator[str]:
-    for bound in leak.bounds:
-        source = "the unaltered table" if bound.is_of_raw_table else "the release without them"
-        yield (
-            f"{_bounded(bound, name, leak)} from at most AUC {bound.without_stand_ins:.3f}, as audited on {source}, "
-            f"to at most {bound.auc:.3f}"
-        )
-
-
 def _proven(leaks: Mapping[str, Leakage], audit: Audit) -> str:
-    """The ground of a PASS with stand-ins."""
-    lowered = ", and ".join(part for name, leak in leaks.items() for part in _lowered(name, leak))
-    controls = " and ".join(f"{name} at {_figure(leak.attack)}" for name, leak in leaks.items())
+    """The ground of a PASS with stand-ins: what holds, why, and what the control found."""
+    bounds = [bound for leak in leaks.values() for bound in leak.bounds]
+    names = [name for name, leak in leaks.items() if not leak.crossed] or list(leaks)
+    subject = " or ".join(names) + (", alone or combined," if len(names) < len(leaks) else "")
+    known = next((leak.known for leak in leaks.values() if leak.known), None)
+    beside = f", and the file adds no more than that to {listed(known.columns)}" if known else ""
+    highest = max(bound.auc for bound in bounds)
+    before = max(bounds, key=lambda bound: bound.without_stand_ins)
+    audited = "the unaltered table" if before.is_of_raw_table else "the release without them"
+    control = max(leaks.values(), key=lambda leak: leak.attack_auc)
     return (
-        f"{_share(audit.stand_ins)} of the people have made-up rows, which is proven to lower {lowered}, within the "
-        f"limit of {audit.max_attack_auc:g}; as a control, attackers on the file itself recover {controls}"
+        f"{subject} can be guessed at AUC {highest:.3f} at most{beside}, within the limit of {audit.max_attack_auc:g}. "
+        f"For that, {share(audit.stand_ins)} of the people have made-up rows: the audit found at most "
+        f"{before.without_stand_ins:.3f} for {audited}, and such rows are proven to lower it so far. As a control, "
+        f"attackers on the final file reached {_figure(control.attack)}"
     )
 
 

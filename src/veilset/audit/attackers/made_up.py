@@ -17,6 +17,7 @@ from veilset.data.dataset import Batch
 from veilset.data.formats import vectors
 
 WIDEST_MIXUP = 0.7  # the angle by which a vector is turned towards another, in radians
+MOST_COPIES = 20  # of a real row
 TEACHERS = 3  # of a table. Each labels the rows that the others learned from
 
 
@@ -47,8 +48,8 @@ class DistillationSet:
 
 @dataclass(frozen=True)
 class DistillationSets:
-    real: list[DistillationSet]  # the fresh rows and the fitting rows, apart so that they can count alike
     made_up: DistillationSet
+    real: DistillationSet | None = None  # each row many times
     smooth: DistillationSet | None = None
 
 
@@ -78,6 +79,25 @@ def _as_strangers(frame: pl.DataFrame, typed: pl.DataFrame, naming: tuple[str, .
     numbers = pl.int_range(pl.len())
     frame = frame.with_columns(numbers.alias(name) for name in naming if name in frame and name not in typed)
     return Batch(frame=frame, typed=typed, positions=np.arange(typed.height))
+
+
+def _repeated(real: Labelled, count: int) -> tuple[np.ndarray, Batch]:
+    """About `count` rows, half fresh ones and half fitting rows: their numbers among the real rows, and the rows.
+
+    Each copy of a person is another person, and so gets draws of its own.
+    """
+    parts = [np.flatnonzero(marks) for marks in (real.is_fresh, ~real.is_fresh) if marks.any()]
+    copies = [part for part in parts for _ in range(np.clip(round(count / len(parts) / len(part)), 1, MOST_COPIES))]
+    rows = np.concatenate(copies)
+    offsets = pl.Series(np.repeat(np.arange(len(copies)), [len(part) for part in copies]) * (len(real.codes) + 1))
+    frame, typed = real.rows.frame, real.rows.typed
+    renumbered = (
+        (frame[name].rank("dense").gather(rows) + offsets).alias(name)
+        for name in dict.fromkeys(real.naming)
+        if name in frame and name not in typed
+    )
+    frame = frame[rows].with_columns(renumbered)
+    return rows, Batch(frame=frame, typed=typed[rows], positions=np.arange(len(rows)), as_is=real.rows.as_is)
 
 
 def of_table(real: Labelled, count: int, seed: int) -> DistillationSets:
@@ -110,12 +130,10 @@ def of_table(real: Labelled, count: int, seed: int) -> DistillationSets:
         probabilities = labelled(np.take_along_axis(matrix, donors, axis=0), np.arange(count) % TEACHERS)
         return DistillationSet(_as_strangers(frame, made[real.rows.typed.columns], real.naming), made, probabilities)
 
-    of_real = labelled(matrix, real_fold)
-    parts = [np.flatnonzero(marks) for marks in (real.is_fresh, ~real.is_fresh) if marks.any()]
+    rows, batch = _repeated(real, count)
+    repeated = DistillationSet(batch, cells[rows], labelled(matrix, real_fold)[rows])
     made_up, smooth = parallel.each(made_by, (synthesis.by_trees, synthesis.by_regressions))
-    return DistillationSets(
-        [DistillationSet(real.rows.rows(part), cells[part], of_real[part]) for part in parts], made_up, smooth
-    )
+    return DistillationSets(made_up, repeated, smooth)
 
 
 def of_vectors(real: Labelled, count: int, seed: int) -> DistillationSets:
@@ -150,4 +168,4 @@ def of_vectors(real: Labelled, count: int, seed: int) -> DistillationSets:
     frame = pl.DataFrame([column.gather(first) for column in real.rows.frame if not column.dtype.is_nested()])
     rows = _as_strangers(frame, vectors.as_column(made).to_frame(), real.naming)
     cells = pl.DataFrame([column.gather(first) for column in real.known])
-    return DistillationSets([], DistillationSet(rows, cells, probabilities))
+    return DistillationSets(DistillationSet(rows, cells, probabilities))

@@ -10,6 +10,8 @@ from sklearn.neural_network import MLPClassifier
 from veilset.audit.attackers.task import FEW_DISTINCT, MOST_ROWS, Task
 
 MOST_NEIGHBOURS = 20_000  # known rows, as the search is quadratic
+MOST_FOR_TREE = 6  # columns. With more, a k-d tree is slower than trying all rows
+BUNDLE = 12  # known rows. Only the speed depends on it
 
 
 def linear(task: Task) -> np.ndarray:
@@ -24,6 +26,7 @@ def bits(task: Task) -> np.ndarray:
 
 
 def boost(task: Task, matrix: np.ndarray, categories: np.ndarray | None = None) -> np.ndarray:
+    """Boosted trees. With rows enough to hold some back, they are larger and stop early."""
     many = len(task.rows) > 2000 and np.bincount(task.codes)[np.unique(task.codes)].min() >= 2
     model = HistGradientBoostingClassifier(
         learning_rate=0.12 if many else 0.06,
@@ -43,16 +46,42 @@ def trees(task: Task) -> np.ndarray:
     return boost(task, *task.views.for_trees())
 
 
+def _nearest(known: np.ndarray, asked: np.ndarray, count: int) -> np.ndarray:
+    """For each asked row, the places of so many nearest known rows, the nearest first.
+
+    The nearest row has the highest a·k − ‖k‖² / 2, which one matrix product gives for many rows. Selecting among all
+    of them would take longer than that. So the known rows form bundles, and only the `count` bundles with the highest
+    best are searched: no other can hold one of the nearest.
+    """
+    if known.shape[1] <= MOST_FOR_TREE or len(known) < 2 * BUNDLE * count:
+        algorithm = "kd_tree" if known.shape[1] <= MOST_FOR_TREE else "brute"
+        return NearestNeighbors(n_neighbors=count, algorithm=algorithm).fit(known).kneighbors(asked, None, False)
+    bundles = -(-len(known) // BUNDLE)
+    weights = np.zeros((known.shape[1] + 1, BUNDLE * bundles), np.float32)
+    weights[-1] = -1e30  # what fills the last bundles is never near
+    weights[:, : len(known)] = np.vstack([known.T, -np.square(known).sum(axis=1) / 2])
+    nearest = []
+    for block in np.array_split(np.column_stack([asked, np.ones(len(asked), np.float32)]), len(asked) // 128 + 1):
+        closeness = block @ weights
+        best = closeness.reshape(len(block), BUNDLE, bundles).max(axis=1)
+        searched = np.argpartition(-best, count, axis=1)[:, None, :count]
+        places = (searched + bundles * np.arange(BUNDLE)[:, None]).reshape(len(block), -1)
+        distance = -np.take_along_axis(closeness, places, axis=1)
+        chosen = np.argpartition(distance, count, axis=1)[:, :count]
+        order = np.take_along_axis(chosen, np.take_along_axis(distance, chosen, axis=1).argsort(axis=1), axis=1)
+        nearest.append(np.take_along_axis(places, order, axis=1))
+    return np.vstack(nearest)
+
+
 def neighbours(task: Task) -> np.ndarray:
-    """Votes of the nearest distinct rows, each with all the training rows that equal it."""
+    """Votes of the nearest distinct rows, each with all the training rows that equal it. Nearer ones weigh more."""
     matrix = task.views.ranked()
     counts = task.counts(np.arange(task.views.size))
     known = task.rows[np.sort(np.unique(task.rows, return_index=True)[1])][:MOST_NEIGHBOURS]
     voters = np.clip(np.sqrt(len(task.rows)) / 2, 5, 60)
-    k = int(np.clip(voters * len(known) / counts[known].sum(), 1, len(known)))
-    search = NearestNeighbors(n_neighbors=k, algorithm="brute" if matrix.shape[1] > 6 else "kd_tree").fit(matrix[known])
-    nearest = known[search.kneighbors(matrix[task.asked], return_distance=False)]
-    votes = sum((counts[nearest[:, rank]] / np.sqrt(rank + 1) for rank in range(k)), task.prior())
+    count = int(np.clip(voters * len(known) / counts[known].sum(), 1, len(known)))
+    nearest = known[_nearest(matrix[known], matrix[task.asked], count)]
+    votes = sum((counts[nearest[:, rank]] / np.sqrt(rank + 1) for rank in range(count)), task.prior())
     return votes / votes.sum(axis=1, keepdims=True)
 
 

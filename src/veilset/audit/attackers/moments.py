@@ -128,7 +128,10 @@ def kernel(task: Task) -> np.ndarray:
     def build() -> np.ndarray:
         matrix = task.views.scaled().clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
         gamma, count = 1 / max(float(matrix.var(axis=0).sum()), 1e-9), min(LANDMARKS, len(matrix))
-        return Nystroem(gamma=gamma, n_components=count, random_state=0).fit_transform(matrix.astype(float))
+        landmarks = np.random.RandomState(0).permutation(len(matrix))[:count]
+        nystroem = Nystroem(gamma=gamma, n_components=count, random_state=0).fit(matrix[landmarks].astype(float))
+        blocks = np.array_split(matrix, len(matrix) // 4096 + 1)
+        return np.vstack([nystroem.transform(block.astype(float)).astype(np.float32) for block in blocks])
 
     features, prior = task.views.once("kernel", build), task.prior()
     model = Ridge(alpha=3.0).fit(features[task.rows[:MOST_ROWS]], np.eye(task.groups)[task.codes[:MOST_ROWS]])

@@ -4,15 +4,16 @@ A student reads a matrix whose first rows are the ones to learn from, one for ea
 its guesses for the remaining rows, with shape (those rows, groups). They are regressions, and may fall outside 0 to 1.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.neural_network import MLPRegressor
 
 from veilset import parallel
 from veilset.audit.attackers import made_up
+from veilset.audit.features.changes import changes
 from veilset.audit.features.readings import as_read, flat, views_of
 from veilset.audit.features.views import Views, standardised
 from veilset.data.formats import vectors
@@ -67,26 +68,24 @@ def _completed(guesses: np.ndarray) -> np.ndarray:
     return guesses
 
 
-def _network(
-    matrix: np.ndarray, probabilities: np.ndarray, widths: tuple[int, int], epochs: int, seed: int
-) -> np.ndarray:
-    groups, taught = _learned_groups(probabilities), len(probabilities)
-    mean, spread = probabilities[:, groups].mean(axis=0), probabilities[:, groups].std(axis=0) + 1e-6
-    target = ((probabilities[:, groups] - mean) / spread).astype(np.float32)
-    model = MLPRegressor(hidden_layer_sizes=widths, batch_size=min(512, taught // 100 + 1), random_state=seed)
-    for rate in np.linspace(5e-3, 5e-4, epochs):
-        # Adam starts anew in each epoch, and the weights go on.
-        model.set_params(learning_rate_init=rate, max_iter=1, warm_start=True).fit(matrix[:taught], target)
-    guesses = np.zeros((len(matrix) - taught, probabilities.shape[1]))
-    guesses[:, groups] = mean + spread * model.predict(matrix[taught:]).reshape(-1, len(groups))
-    return _completed(guesses)
-
-
 def network(
     matrix: np.ndarray, probabilities: np.ndarray, widths: tuple[int, int], epochs: int, seed: int
 ) -> np.ndarray:
-    """On one thread, so that the result does not depend on the number of cores."""
-    return next(parallel.each(lambda _: _network(matrix, probabilities, widths, epochs, seed), [None]))
+    """One network for all groups, on standardised targets."""
+    groups, taught = _learned_groups(probabilities), len(probabilities)
+    mean, spread = probabilities[:, groups].mean(axis=0), probabilities[:, groups].std(axis=0) + 1e-6
+    targets = ((probabilities[:, groups] - mean) / spread).astype(np.float32)
+
+    def guessed(model: MLPRegressor) -> np.ndarray:
+        for rate in np.linspace(5e-3, 5e-4, epochs):
+            # Adam starts anew in each epoch, and the weights go on.
+            model.set_params(learning_rate_init=rate, max_iter=1, warm_start=True).fit(matrix[:taught], targets)
+        return model.predict(matrix[taught:]).reshape(-1, len(groups))
+
+    model = MLPRegressor(hidden_layer_sizes=widths, batch_size=min(512, taught // 100 + 1), random_state=seed)
+    guesses = np.zeros((len(matrix) - taught, probabilities.shape[1]))
+    guesses[:, groups] = mean + spread * next(parallel.each(guessed, [model]))
+    return _completed(guesses)
 
 
 def trees(inputs: Inputs, probabilities: np.ndarray, rounds: int, leaves: int, start: int | None = None) -> np.ndarray:
@@ -128,35 +127,44 @@ def _steps(inputs: Inputs) -> np.ndarray:
     return steps
 
 
+def _true_rows(real: made_up.Labelled, like: pl.DataFrame) -> pl.DataFrame:
+    """The real rows, written as released ones are."""
+    frame, typed = real.rows.frame, real.rows.typed
+    are_numbers = [name for name in like.columns if like[name].dtype.is_numeric() and frame[name].dtype == pl.String]
+    numbers = (typed[name] for name in are_numbers if name in typed and typed[name].dtype.is_numeric())
+    return frame[like.columns].with_columns(numbers)
+
+
 @dataclass(frozen=True)
 class ReleasedTable:
     """Released rows as the students read them: real rows under many draws, made-up rows, and then those to guess."""
 
-    inputs: Inputs  # in all their readings
-    is_own: np.ndarray  # marks the columns that are released ones, and no further reading
+    cells: pl.DataFrame
+    inputs: Inputs  # the cells in all their readings
+    is_own: np.ndarray  # marks the inputs that are released columns, and no further reading
     hints: Inputs  # what a teacher makes of a released row as if it were true. Empty unless the same columns come back
     repeated: int  # the number of real rows
+    reading: ReadOptions
 
     @staticmethod
     def of(
         released: pl.DataFrame, repeated: int, real: made_up.Labelled, reading: ReadOptions, seed: int
     ) -> "ReleasedTable":
         gives_back = set(released.columns) <= set(real.rows.frame.columns)
-        rows = stacked([released, real.rows.frame[released.columns]]) if gives_back else released
-        views = views_of(rows, None, reading)
+        views = views_of(stacked([released, _true_rows(real, released)]) if gives_back else released, None, reading)
         both = Inputs.of(views)
-        inputs, hints = both.rows(slice(released.height)), np.zeros((released.height, 0))
-        if gives_back:
-            teacher, true_rows = (
-                made_up.teacher(len(real.codes), both.is_category, seed),
-                both.matrix[released.height :],
-            )
-            jobs = parallel.each(
-                lambda model: made_up.soft_labels(model.fit(true_rows, real.codes), inputs.matrix, real.groups),
-                [teacher],
-            )
-            hints = next(jobs)[:, 1:] if real.groups == 2 else next(jobs)
-        return ReleasedTable(inputs, views.own_for_trees(), Inputs.of_numbers(hints), repeated)
+        inputs, true_rows = both.rows(slice(released.height)), both.matrix[released.height :]
+
+        def hints_of(teacher: HistGradientBoostingClassifier) -> np.ndarray:
+            hints = made_up.soft_labels(teacher.fit(true_rows, real.codes), inputs.matrix, real.groups)
+            return hints[:, 1:] if real.groups == 2 else hints
+
+        teachers = [made_up.teacher(len(true_rows), both.is_category, seed)] if gives_back else []
+        hints = next(parallel.each(hints_of, teachers), np.zeros((released.height, 0)))
+        return ReleasedTable(released, inputs, views.own_for_trees(), Inputs.of_numbers(hints), repeated, reading)
+
+    def rows(self, rows: slice) -> "ReleasedTable":
+        return replace(self, cells=self.cells[rows], inputs=self.inputs.rows(rows), hints=self.hints.rows(rows))
 
     def guesses(self, probabilities: np.ndarray, *, thorough: bool, seed: int) -> np.ndarray:
         """The mean of up to three students.
@@ -177,6 +185,44 @@ class ReleasedTable:
         guesses[:, unboosted] = by_network[:, unboosted]
         return guesses
 
+    def beside_known(
+        self, known: pl.DataFrame, alone: np.ndarray, probabilities: np.ndarray, *, thorough: bool, seed: int
+    ) -> np.ndarray:
+        """Also from the known cells, and how they were altered. It learns what the guesses from those `alone` leave."""
+        taught, shares = len(probabilities), probabilities.mean(axis=0)
+        compared = Inputs.of(Views(known, changes(self.cells, known, self.reading)))
+        from_known = Inputs.of_numbers(alone[:, _learned_groups(probabilities)[:MOST_BOOSTED]])
+        inputs = self.inputs.columns(self.is_own).beside(self.hints, compared, from_known)
+        residuals = probabilities - alone[:taught] + shares  # with the shares, `trees` can read them as probabilities
+        rounds, leaves = (200, 48) if thorough else (40, 24)
+        return alone[taught:] + trees(inputs, residuals, rounds, leaves) - shares
+
+
+@dataclass(frozen=True)
+class ReleasedVectors:
+    """Made-up vectors as they were released, and then those to guess. Further columns stand beside them."""
+
+    matrix: np.ndarray
+
+    @staticmethod
+    def of(released: pl.DataFrame) -> "ReleasedVectors":
+        matrix = standardised(vectors.as_matrix(released[vectors.COLUMN])).astype(np.float32, copy=False)
+        return ReleasedVectors(matrix)._beside(released.drop(vectors.COLUMN))
+
+    def _beside(self, columns: pl.DataFrame) -> "ReleasedVectors":
+        if not columns.width:
+            return self
+        views = flat(columns)
+        return ReleasedVectors(np.hstack([self.matrix, views.scaled()[views.row_of]]))
+
+    def guesses(self, probabilities: np.ndarray, *, thorough: bool, seed: int) -> np.ndarray:
+        return network(self.matrix, probabilities, (256, 128), 5 if thorough else 3, seed)
+
+    def beside_known(
+        self, known: pl.DataFrame, alone: np.ndarray, probabilities: np.ndarray, *, thorough: bool, seed: int
+    ) -> np.ndarray:
+        return self._beside(known).guesses(probabilities, thorough=thorough, seed=seed)
+
 
 def on_smooth_rows(released: pl.DataFrame, probabilities: np.ndarray, reading: ReadOptions) -> np.ndarray:
     """Trees on the released columns alone."""
@@ -184,31 +230,10 @@ def on_smooth_rows(released: pl.DataFrame, probabilities: np.ndarray, reading: R
     return trees(Inputs.of(views), probabilities, 150, 48)
 
 
-def vector_inputs(released: pl.DataFrame) -> np.ndarray:
-    """For a network: the vectors, and any further columns."""
-    matrix = standardised(vectors.as_matrix(released[vectors.COLUMN])).astype(np.float32, copy=False)
-    if not (others := released.drop(vectors.COLUMN)).width:
-        return matrix
-    views = flat(others)
-    return np.hstack([matrix, views.scaled()[views.row_of]])
-
-
-def on_vectors(matrix: np.ndarray, probabilities: np.ndarray, *, thorough: bool, seed: int) -> np.ndarray:
-    return network(matrix, probabilities, (256, 128), 5 if thorough else 3, seed)
-
-
-def on_known(known: Inputs, probabilities: np.ndarray) -> np.ndarray:
+def on_known(known: pl.DataFrame, probabilities: np.ndarray) -> np.ndarray:
     """From the known cells alone. Unlike the others, this student guesses all rows, for `beside_known` to build on."""
-    return trees(known, probabilities, 50, 24, start=0)
-
-
-def beside_known(inputs: Inputs, alone: np.ndarray, probabilities: np.ndarray, *, thorough: bool) -> np.ndarray:
-    """From the release and the known cells. It learns what `alone` leaves over, so that it starts no worse."""
-    taught = len(probabilities)
-    hinted = inputs.beside(Inputs.of_numbers(alone[:, _learned_groups(probabilities)[:MOST_BOOSTED]]))
-    shares = probabilities.mean(axis=0)  # added to the residuals, so that they look like probabilities to `trees`
-    left_over = trees(hinted, probabilities - alone[:taught] + shares, 200 if thorough else 50, 48) - shares
-    return alone[taught:] + left_over
+    rounds, leaves = (50, 24) if known.width > 1 else (20, 8)
+    return trees(Inputs.of(Views(known)), probabilities, rounds, leaves, start=0)
 
 
 def as_probabilities(guesses: np.ndarray, shares: np.ndarray) -> np.ndarray:

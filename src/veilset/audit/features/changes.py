@@ -5,7 +5,7 @@ import polars as pl
 from veilset.audit.features.readings import as_read
 from veilset.audit.features.views import Derived
 from veilset.data.types.dates import MICROSECONDS_A_DAY
-from veilset.data.types.text import category_keys
+from veilset.data.types.text import as_text, category_keys, encoded
 from veilset.settings import ReadOptions
 
 
@@ -18,13 +18,18 @@ def _amounts(column: pl.Series) -> pl.Series | None:
     return column.cast(pl.Float64) if column.dtype.is_numeric() or column.dtype == pl.Boolean else None
 
 
+def _keys(column: pl.Series) -> pl.Series:
+    places, distinct = encoded(as_text(column))
+    return category_keys(distinct, boolean=True).gather(places)
+
+
 def change(released: pl.Series, true: pl.Series, reading: ReadOptions) -> pl.Series:
     """The difference of two amounts. Of other cells, 1 where they differ and 0 where they do not."""
     released = as_read(released, reading)
     after, before = _amounts(released), _amounts(true)
     if after is not None and before is not None:
         return (after - before).fill_nan(None)
-    return category_keys(released, boolean=True).ne_missing(category_keys(true, boolean=True)).cast(pl.Float64)
+    return _keys(released).ne_missing(_keys(true)).cast(pl.Float64)
 
 
 def changes(released: pl.DataFrame, true: pl.DataFrame, reading: ReadOptions) -> list[Derived]:
