@@ -119,6 +119,12 @@ def test_text_in_a_column_that_held_numbers_is_listed(survey, tmp_path):
     assert "12 50.0% none yet 50.0%" in page
 
 
+def test_a_duration_is_described_as_a_time(survey, tmp_path):
+    seconds = pl.Series(np.arange(357, 2708) * 10**6).cast(pl.Duration("us"))
+    page = written(tmp_path / "wave.csv", record_of(survey), pl.DataFrame({"income": seconds}))
+    assert "income Duration, from 00:05:57 to 00:45:07." in page
+
+
 def test_a_finding_that_changed_is_named_without_the_real_tables_estimate():
     page = words(codebook.codebook_page(analysed()))
     assert "The effect of wage in smokes ~ wage + bonus + job (odds ratios). Against the original's it is rever" in page

@@ -111,6 +111,7 @@ def test_the_worst_single_known_column_stands_on_the_first_screen(said):
     audit["sensitive"]["sex"]["single_known"] = {"column": "job", **figures}
     assert "true job guesses sex at AUC 0.541 without the release, and at 0.800 with it" in said(audit)
     assert "0.750, which is over your limit" in said(audit)
+    assert "0.750. That is before the stand-ins, which lower it" in said(audit | {"stand_ins": 0.5})
 
 
 def test_a_pass_says_what_to_do_next_and_the_title_names_the_data():

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,7 @@ from veilset.errors import InputError
 
 MOST_LISTED = 20  # distinct numbers or dates. More are described by their range
 CLEAR = 4  # standard errors from zero, at which a correlation gives a score its direction
+WHOLE_NUMBER, DURATION = "whole number", "duration"  # the numbers that a codebook gives a kind of their own
 RARE, BLANK, POOLED = "(rare values)", "(blank)", "rare categories, pooled"
 
 
@@ -41,8 +43,12 @@ class Distribution(BaseModel):
     missing: list[str] = []  # the codes that stand for no answer
     high_end: HighEnd | None = None
 
+    @property
+    def read_as(self) -> Kind:
+        return "number" if self.kind in (WHOLE_NUMBER, DURATION) else cast(Kind, self.kind)
 
-def _range(amounts: pl.Series, kind: Kind, *, exact: bool) -> tuple[str, str] | None:
+
+def _range(amounts: pl.Series, kind: str, *, exact: bool) -> tuple[str, str] | None:
     """Unless exact, it is rounded outwards, as each end may be one person's value."""
     finite = amounts.filter(amounts.is_finite()).sort()
     if finite.is_empty():
@@ -55,6 +61,9 @@ def _range(amounts: pl.Series, kind: Kind, *, exact: bool) -> tuple[str, str] | 
         epoch = date(1970, 1, 1)
         first, last = (date.min - epoch).days, (date.max - epoch).days
         return str(epoch + timedelta(max(low, first))), str(epoch + timedelta(min(high, last)))
+    if kind == DURATION:  # which is read as microseconds
+        shortest, longest = as_text(pl.Series([round(low), round(high)]).cast(pl.Duration("us")))
+        return shortest, longest
     return f"{low:.15g}", f"{high:.15g}"
 
 
@@ -64,6 +73,14 @@ def _counted(answers: pl.DataFrame, labels: Mapping[str, str], order: pl.Expr) -
     labelled = pl.DataFrame({"cell": list(labels)}, schema={"cell": pl.String})
     counted = counted.join(labelled, on="cell", how="full", coalesce=True).with_columns(pl.col("rows").fill_null(0))
     return counted.sort(order, "rows", "cell", descending=[False, True, False], nulls_last=True)
+
+
+def _shown_kind(written: pl.Series, typed: pl.Series, kind: Kind) -> str:
+    if kind != "number":
+        return kind
+    if written.dtype == pl.Duration:
+        return DURATION
+    return WHOLE_NUMBER if (typed == typed.round()).all() else kind
 
 
 def _described(
@@ -95,11 +112,12 @@ def _described(
     unlisted = {RARE: answers.height - sum(rows.values()), BLANK: cells.null_count()}
     rows |= {name: count for name, count in unlisted.items() if count}
     no_answers = counted.filter(pl.col("value").is_null(), pl.col("rows") > 0)["cell"].sort()
+    shown_kind = _shown_kind(written, typed, kind)
     return Distribution(
-        kind="whole number" if kind == "number" and (typed == typed.round()).all() else kind,
+        kind=shown_kind,
         bins=list(rows),
         shares=[round(count / max(len(cells), 1), 4) for count in rows.values()],
-        range=_range(typed.drop_nulls(), kind, exact=exact) if is_amount else None,
+        range=_range(typed.drop_nulls(), shown_kind, exact=exact) if is_amount else None,
         wording=declared.wording if declared else "",
         labels=labels,
         missing=list(declared.missing if declared else ()) or [cell for cell in no_answers if cell in rows],

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -136,11 +135,11 @@ class Codebook:
         findings: Findings | None = None,
     ) -> Path:
         """Beside `out`. With `forced`, the file holds rows that the verdict does not cover."""
-        fitted = audit["contents"]
-        kinds: dict[str, Any] = {name: column["kind"].removeprefix("whole ") for name, column in fitted.items()}
+        fitted = {name: Distribution.model_validate(column) for name, column in audit["contents"].items()}
+        kinds = {name: column.read_as for name, column in fitted.items()}
         released = pl.DataFrame([column for column in self.sample if column.name in kinds])
         contents = {
-            name: column.model_dump() | {"high_end": fitted[name].get("high_end")}
+            name: column.model_copy(update={"high_end": fitted[name].high_end})
             for name, column in describe(released, kinds, reader, dictionary, exact=True).items()
         }
         declared = {name: dictionary.columns[name] for name in self.sample.columns if name in dictionary.columns}

@@ -36,15 +36,18 @@ def _beside_known(known: Record) -> str:
     return f"The release adds {added} to what the recipient learns from {joined(known['columns'])} ({figures})."
 
 
-def _beside_one_cell(name: str, single: Record, audit: Record) -> str:
-    added, limit = single["added"]["auc"], audit["max_attack_auc"]
-    caveat = " Stand-ins lower that, and are not counted here." if audit["stand_ins"] else ""
-    return (
-        f"Someone who already knows a person's true {single['column']} guesses {name} at AUC "
-        f"{single['alone']['auc']:.3f} without the release, and at {single['together']['auc']:.3f} with it. "
-        f"So it adds as much as {added:.3f}{', which is over your limit' if added > limit else ''}.{caveat} "
-        "The verdict does not cover this. If a recipient could look that column up, name it with --quasi."
+def _beside_one_cell(name: str, single: Record, audit: Record) -> Iterator[str]:
+    """It is measured before any stand-ins, so with them it only says how much it could be."""
+    alone, together, added = (single[key]["auc"] for key in ("alone", "together", "added"))
+    if audit["stand_ins"]:
+        remark = ". That is before the stand-ins, which lower it"
+    else:
+        remark = ", which is over your limit" if added > audit["max_attack_auc"] else ""
+    yield (
+        f"Someone who already knows a person's true {single['column']} guesses {name} at AUC {alone:.3f} without the "
+        f"release, and at {together:.3f} with it. By itself, that gain is worth an AUC of {added:.3f}{remark}."
     )
+    yield "The verdict does not cover known cells. If a recipient could look a column up, name it with --quasi."
 
 
 def accuracy_gap(audit: Record) -> str | None:
@@ -70,7 +73,7 @@ def leakage(audit: Record) -> Iterator[str]:
         if leak["known"]:
             yield _beside_known(leak["known"])
         if leak["single_known"]:
-            yield _beside_one_cell(name, leak["single_known"], audit)
+            yield from _beside_one_cell(name, leak["single_known"], audit)
         if leak["verdict"] == "PASS" and (certified := leak["certified_balanced_accuracy"]):
             yield (
                 f"From one row, no attacker can guess right more than {certified:.1%} of the time, with all groups "

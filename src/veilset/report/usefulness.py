@@ -8,6 +8,7 @@ from veilset.report.names import Record, joined
 from veilset.report.numbers import factor, share
 
 NO_WIDENING = 1.005  # a factor under this is not worth a researcher's while
+MANY = 0.05  # of the clear findings. Where later rows would lose more, the owner is told
 SMALL_STEPS = 0.02  # of the cells. Where more than these moved only a little, a sentence says so
 SHRUNK = 0.9  # a design-based standard error under this share of the true one is named
 
@@ -64,8 +65,10 @@ def findings(measured: Record) -> Iterator[str]:
     outcomes = []
     if measured["lost"] is not None:
         outcomes.append(f"{_some(measured['lost'])} of the clear effects were reversed or halved")
-    if measured["invented"] is not None:
-        outcomes.append(f"{_some(measured['invented'])} of the effects that are not there appeared")
+    if measured["invented"]:
+        outcomes.append(f"{share(measured['invented'])} of the effects that are not there appeared")
+    elif measured["invented"] is not None:
+        outcomes.append("no effect appeared that is not there")
     tried = f"The same {measured['regressions']:,} random regressions were run on the real and the released rows"
     yield f"{tried}: {', and '.join(outcomes)}." if outcomes else f"{tried}."
     yield (
@@ -86,11 +89,14 @@ def widening(analyses: Record) -> Iterator[str]:
         advice = "Researchers can use their usual standard errors"
     else:
         advice = f"Researchers should multiply their standard errors by {factor(fitted)}"
-    later = (analyses.get("later") or {}).get("widening")
-    if later is None or factor(later) == factor(fitted):
-        yield f"{advice}."
-    else:
-        yield f"{advice}. For later rows, expect a factor of about {later:.1f}; each file's codebook gives its own."
+    yield f"{advice}."
+    later = analyses.get("later") or {}
+    if later.get("widening") and factor(later["widening"]) != factor(fitted):
+        lost = f", and {share(later['lost'])} of the clear effects to be lost" if (later["lost"] or 0) > MANY else ""
+        yield (
+            f"For rows that come later, expect a factor of about {later['widening']:.1f}{lost}. "
+            "Each file's codebook gives its own figures."
+        )
 
 
 def realism(analyses: Record) -> Iterator[str]:

@@ -6,21 +6,14 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
 from veilset.audit.fidelity import Analyses
-from veilset.data.dataset import Dataset
 from veilset.methods.columns.fidelity.findings import TrueFindings
 from veilset.methods.columns.fidelity.joins import joined_sizes
 from veilset.methods.columns.fidelity.random_regressions import Moments, RandomRegressions
-from veilset.methods.columns.fidelity.tables import Table, TableReader
+from veilset.methods.columns.fidelity.tables import Table
 
 # Of the rows from which trees learn to tell a release apart. Under the fewest, chance moves the AUC by over 0.03.
 FEWEST_ROWS, MOST_ROWS, MOST_CELLS = 1_000, 30_000, 1_000_000
 MOST_CATEGORIES = 255  # that scikit-learn's trees take as such
-
-
-def tables(released: pl.DataFrame, data: Dataset) -> tuple[Table, Table]:
-    """The original and the release as a researcher reads them, each with the targets."""
-    reader = TableReader.of(data, released.columns)
-    return reader.true, reader.read(released)
 
 
 def _tell_apart(true: pl.DataFrame, released: pl.DataFrame) -> float | None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from veilset import limits
 from veilset.methods.columns.fidelity.findings import CLEAR, TrueFindings
 from veilset.methods.columns.fidelity.tables import Table
 from veilset.methods.columns.fidelity.terms import entered
@@ -53,7 +54,8 @@ def reliability(name: str, true: Table, release: Table) -> float | None:
     If z = β x + noise, the slope of z on the released x̃ is β × cov(x, x̃) / var(x̃): the reliability ratio of the theory
     of measurement error. For categories, covariances and variances are summed over the indicators.
     """
-    if not (column := entered(true.cells[name])):
+    column = entered(true.cells[name], limits.FEWEST_SHARING)
+    if column is None:
         return None
     old, new = column.values(true.cells[name]), column.values(release.cells[name])
     rows = np.isfinite(old[0] + new[0]) & (true.weights > 0)

@@ -28,7 +28,7 @@ class Entered:
         return np.array([cells.eq_missing(category).to_numpy() for category in self.categories], float)
 
 
-def entered(cells: pl.Series) -> Entered | None:
+def entered(cells: pl.Series, usual_category: int = USUAL_CATEGORY) -> Entered | None:
     """None for a column with too few values, or with too little variation."""
     filled = cells.filter(cells.is_finite()) if cells.dtype.is_float() else cells.drop_nulls()
     if len(filled) < limits.FEWEST_ROWS:
@@ -36,7 +36,7 @@ def entered(cells: pl.Series) -> Entered | None:
     if cells.dtype.is_float():
         low, high = np.quantile(filled.to_numpy(), [TRIMMED, 1 - TRIMMED], method="nearest")
         return Entered(cells.name, ends=(low, high)) if low < high else None
-    fewest = min(USUAL_CATEGORY, max(len(cells) // 10, limits.FEWEST_SHARING))
+    fewest = min(usual_category, max(len(cells) // 10, limits.FEWEST_SHARING))
     counts = filled.rename("value").value_counts().sort("count", "value", descending=True)
     categories = counts.filter(pl.col("count") >= fewest)["value"][1 : MOST_INDICATORS + 1]
     return Entered(cells.name, categories=tuple(categories)) if len(categories) else None
