@@ -75,14 +75,13 @@ def test_a_persons_rows_may_stand_together():
     assert not causes(Fitted(panel(people(1500)), group=("person",)), panel(NEW[:100]))
 
 
-def test_rows_may_be_as_ordered_as_the_audited_ones_unless_that_order_told():
-    def by_region(frame):
-        return frame.sort(pl.col("s") + noise(3))
+def test_proxies_may_change_along_the_rows_only_where_the_audited_labels_did_not():
+    def with_inflation(frame):
+        return frame.with_columns(pl.col("income") + 4 * ROW)
 
-    intake = Fitted(by_region(people())).take(by_region(NEW))[0]
-    assert not intake.order.causes()
-    intake.order.is_audited_order_safe = False
-    assert intake.order.causes()
+    assert causes(Fitted(people()), with_inflation(NEW).drop("s"))
+    assert not causes(Fitted(with_inflation(people())), with_inflation(NEW).drop("s"))
+    assert causes(Fitted(people().sort("s")), NEW.sort("s").drop("s"))
 
 
 def test_a_run_of_format_3_judges_the_order_by_its_proxies(run):

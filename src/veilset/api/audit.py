@@ -142,7 +142,8 @@ def audit_table(
         record = renewal.record_of(saved, audit, applied, prepared, max_exposure, progress)
         renewal.add(saved, record, progress, to_folder=is_folder)
     elif flat.width == released.width:
-        audit.release_hash = run_folder.digest(flat.write_csv().encode())
+        writable = flat.with_columns(pl.selectors.duration().dt.total_microseconds())
+        audit.release_hash = run_folder.digest(writable.write_csv().encode())
     else:
         audit.release_hash = provenance.digest_of(released)
     if out is not None:

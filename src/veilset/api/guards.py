@@ -79,7 +79,9 @@ class Guards:
         for notice in intake.notices():
             self.progress.notice(notice)
         problems = intake.breaches()
-        if intake.shares_draws(call_rows):
+        is_subgroup = bool(intake.changes()) and intake.are_fitted_rows()
+        is_refused_as_subgroup = is_subgroup and self.on_drift == "fail"  # an id would not help it
+        if intake.shares_draws(call_rows) and not is_refused_as_subgroup:
             problems.append(
                 f"Many rows of this table are equal, and without an id they get the same draws in every call. Sent "
                 f"{call_rows:,} at a time, they could be looked up. Fit with --id, or apply the run to all rows so far "
@@ -87,7 +89,7 @@ class Guards:
             )
         if in_order:
             problems += self._order_problems(intake)
-        drift = _drift_problem(intake)
+        drift = _drift_problem(intake, is_subgroup=is_subgroup)
         if drift and self.on_drift == "warn":
             self.progress.notice(drift)
             self.is_overridden = True
@@ -106,11 +108,11 @@ class Guards:
         return [f"{opening} {cause} {RESET_INDEX}" for cause in intake.order.causes(numbers)]
 
 
-def _drift_problem(intake: Intake) -> str | None:
+def _drift_problem(intake: Intake, *, is_subgroup: bool) -> str | None:
     changes = intake.changes()
     if not changes:
         return None
-    if intake.are_fitted_rows():
+    if is_subgroup:
         return f"These rows are a part of the fitted ones, unlike the whole in {listed(changes)}. {FILTER_AFTERWARDS}"
     return (
         f"These rows differ from the audited ones {intake.drift()}. The verdict does not cover them. Check the export, "

@@ -142,8 +142,7 @@ class Run:
         return FittedRows(self.key, self.roles, from_npz(self.stored, run_folder.FITTED))
 
     def intake(self) -> Intake:
-        order_tells = any(giveaway.column is None for giveaway in (*self.audit.giveaways, *self.standing.giveaways))
-        return Intake(self.release, self.contract, self.fitted, self.roles, is_audited_order_safe=not order_tells)
+        return Intake(self.release, self.contract, self.fitted, self.roles)
 
     @property
     def described(self) -> str:

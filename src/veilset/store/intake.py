@@ -34,18 +34,10 @@ def _sampled_rows(batch: Batch) -> np.ndarray:
 class Intake:
     """Of one input. Give `released` all its batches in order, and then ask what was found."""
 
-    def __init__(
-        self,
-        release: Release,
-        contract: Contract,
-        fitted: FittedRows | None,
-        roles: Roles,
-        *,
-        is_audited_order_safe: bool = True,
-    ) -> None:
+    def __init__(self, release: Release, contract: Contract, fitted: FittedRows | None, roles: Roles) -> None:
         self.release, self.contract = release, contract
         self.fitted = fitted if contract.counted else None  # they matter where each row has draws of its own
-        self.order = OrderWatch(contract.profiles[-1], contract.proxies, roles, is_audited_order_safe)
+        self.order = OrderWatch(contract.profiles[-1], contract.proxies, roles)
         self.waves: dict[str, Any] = {}  # new values that all rows share, and that leave as they came
         self.conformed = Counter[str]()  # by column, the cells that were spelled or rounded anew
         self.rows = 0

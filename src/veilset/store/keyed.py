@@ -75,8 +75,10 @@ def row_identities(
 
     `ids` may have no columns. `cells` are as a Reader read them. `id_format` is the release's own format.
     """
-    by_id = joined_ids(ids, id_format).cast(pl.Binary).to_list() if ids.width else [None] * cells.height
-    if None not in by_id:
+    by_id = [b""] * cells.height
+    if ids.width:
+        by_id = joined_ids(ids, id_format).fill_null("").cast(pl.Binary).to_list()
+    if all(by_id):
         return by_id
     counts = np.broadcast_to(repeats, cells.height).astype("<u8")
     by_content = _row_bytes(np.column_stack([counts, _words(comparable(cells))]))

@@ -16,10 +16,11 @@ from veilset.data.names import listed
 from veilset.data.repeats import row_hashes
 from veilset.data.types.kinds import is_flat
 from veilset.data.types.text import category_keys
-from veilset.store.order_statistics import TELLING, dependence, explained_by_position, is_sorted
+from veilset.store.order_statistics import BY_CHANCE, TELLING, dependence, explained_by_position, is_sorted
 from veilset.store.predictors import features_of, fit_predictors, largest_groups, predict
 from veilset.store.profile import Profile
 
+AT_AUDIT = 0.01  # the level at which the audited order is noted, so that a like order cannot just tip BY_CHANCE
 KEPT_CELLS = 50_000  # of the proxies in each batch
 
 
@@ -45,7 +46,6 @@ class OrderWatch:
     profile: Profile  # of the last audit
     proxies: Mapping[str, float]  # the `dependence` of each input that tells the attribute
     roles: Roles
-    is_audited_order_safe: bool = True  # then rows may be as ordered as the audited ones were
     _signals: list[pl.DataFrame] = field(default_factory=list)
     _proxy_cells: list[tuple[np.ndarray, pl.DataFrame]] = field(default_factory=list)  # with their positions
 
@@ -68,7 +68,7 @@ class OrderWatch:
             step = max(cells.width * cells.height // KEPT_CELLS, 1)
             self._proxy_cells.append((rows.positions[::step], cells.gather_every(step)))
 
-    def leaks(self, row_numbers: np.ndarray | None = None) -> OrderLeaks:
+    def leaks(self, row_numbers: np.ndarray | None = None, by_chance: float = BY_CHANCE) -> OrderLeaks:
         """`row_numbers` give each row of the input another position.
 
         A predictor g that explains r² of the attribute s has R²(g | position) = r² × R²(s | position) where the rows
@@ -86,10 +86,15 @@ class OrderWatch:
         for name in (name for name in self.roles.sensitive if f"true {name}" in signals.columns):
             column, positions = signals.select(pl.nth(signals.columns.index(f"true {name}")), "position").drop_nulls()
             if len(column) > signals.height / 2 and column.n_unique() > 1:
-                shares = (explained_by_position(signal, positions.to_numpy()) for signal in _groups_and_ranks(column))
+                shares = (
+                    explained_by_position(signal, positions.to_numpy(), by_chance)
+                    for signal in _groups_and_ranks(column)
+                )
                 leaks.measured[name] = 1 if is_sorted(column) else max(shares)
         for i, predictor in enumerate(self.profile.predictors or ()):
-            share = explained_by_position(signals[f"predicted {i}"].to_numpy(), signals["position"].to_numpy())
+            share = explained_by_position(
+                signals[f"predicted {i}"].to_numpy(), signals["position"].to_numpy(), by_chance
+            )
             name = predictor.sensitive
             leaks.predicted[name] = max(leaks.predicted.get(name, 0), share / predictor.r2)
         return leaks
@@ -100,20 +105,23 @@ class OrderWatch:
         if names := [column.name for column in cells if is_sorted(column)]:
             return [f"The rows are sorted by {listed(names)}, which tells {listed(self.roles.sensitive)}."]
         leaks = self.leaks(row_numbers)
-        if names := self._beyond(leaks.measured, self.profile.order_measured):
+        if names := [name for name, share in leaks.measured.items() if share > TELLING]:
             return [f"The order of the rows tells {listed(names)}."]
         absent = [name for name in self.roles.sensitive if name not in leaks.measured]
-        names = [name for name in self._beyond(leaks.predicted, self.profile.order_predicted) if name in absent]
+        names = [name for name in absent if leaks.predicted.get(name, 0) > self._allowed(name)]
         if self.profile.predictors is None and not self.profile.is_ordered and self._proxies_follow_position(cells):
             names = absent
         if names:
             return [f"The columns that tell {listed(names)} change along the rows, so their order may tell it too."]
         return []
 
-    def _beyond(self, leaks: Mapping[str, float], audited: Mapping[str, float]) -> list[str]:
-        """Twice the audited share leaves room for the sampling error of both."""
-        audited = audited if self.is_audited_order_safe else {}
-        return [name for name, share in leaks.items() if share > TELLING + 2 * audited.get(name, 0)]
+    def _allowed(self, name: str) -> float:
+        """Inputs may change along the rows as they did in the audited ones, if the labels there showed it harmless.
+
+        Twice the audited share leaves room for the sampling error of both.
+        """
+        was_harmless = self.profile.order_measured.get(name, 1) <= TELLING
+        return TELLING + 2 * self.profile.order_predicted.get(name, 0) if was_harmless else TELLING
 
     def _proxies_in_order(self, row_numbers: np.ndarray | None) -> pl.DataFrame:
         if not self._proxy_cells:
@@ -130,10 +138,10 @@ class OrderWatch:
 
 
 def with_order(profile: Profile, rows: Batch, data: Dataset, *, has_inputs: bool) -> Profile:
-    """The profile with its predictors, and with what the order of the audited rows told. Photos have no inputs."""
+    """The profile with its predictors, and with how far they may follow the order. Photos have no inputs."""
     fitted = tuple(fit_predictors(rows, data, profile)) if has_inputs else ()
     profile = profile.model_copy(update={"predictors": fitted})
     watch = OrderWatch(profile, {}, data.roles)
     watch.see(Batch(frame=data.frame, typed=rows.typed, positions=data.positions))
-    leaks = watch.leaks()
+    leaks = watch.leaks(by_chance=AT_AUDIT)
     return profile.model_copy(update={"order_measured": leaks.measured, "order_predicted": leaks.predicted})

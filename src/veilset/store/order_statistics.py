@@ -35,7 +35,7 @@ def explained_by_parts(signal: np.ndarray, parts: np.ndarray, by_chance: float) 
     return test.debiased / len(signal) if is_beyond_chance else 0
 
 
-def explained_by_position(signal: np.ndarray, positions: np.ndarray) -> float:
+def explained_by_position(signal: np.ndarray, positions: np.ndarray, by_chance: float = BY_CHANCE) -> float:
     """The most of the variance of `signal` that a row's stretch of the file, or its turn in a period, explains.
 
     `positions` rise. χ² holds only where each part expects five members of a rare group, whose share is about one over
@@ -48,7 +48,7 @@ def explained_by_position(signal: np.ndarray, positions: np.ndarray) -> float:
     most_parts = rows / (5 * kurtosis)
     layouts = [np.arange(rows) * count // rows for count in STRETCHES if count <= most_parts]
     layouts += [positions % period for period in PERIODS if period <= most_parts]
-    return max((explained_by_parts(signal, parts, BY_CHANCE) for parts in layouts), default=0)
+    return max((explained_by_parts(signal, parts, by_chance) for parts in layouts), default=0)
 
 
 def is_sorted(column: pl.Series) -> bool:
