@@ -8,10 +8,10 @@ import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from tests.support.prepared import config_for, evaluate, prepared
+from tests.support.prepared import prepared
 from tests.support.surveys import altered
+from veilset.api.preflight import beyond_mending
 from veilset.data.labels.roles import Roles
-from veilset.methods.columns.learn.learner import learn
 from veilset.methods.columns.release import mechanism
 from veilset.settings import Settings
 
@@ -140,12 +140,11 @@ def test_a_household_total_is_summed_anew_wherever_its_rows_stand(rng, male, mon
     assert released.select((pl.col("total") == pl.col("income").sum().over("person")).all()).item()
 
 
-def test_the_owner_is_told_where_the_number_of_rows_gives_the_attribute_away(rng, male, heard):
+def test_the_owner_is_told_where_the_number_of_rows_gives_the_attribute_away(rng, male):
     person = np.arange(600).repeat(1 + 2 * male[:600])
     frame = pl.DataFrame({"sex": male[person], "person": person, "hours": rng.poisson(30, len(person))})
-    data = prepared(frame, PEOPLE)
-    learn(data.before_audit(), config_for(data, Settings()), evaluate, heard)
-    assert "number of a person's rows gives 'sex' away" in heard.text
+    (notice,) = beyond_mending(prepared(frame, PEOPLE), Settings())
+    assert "number of a person's rows gives 'sex' away" in notice
 
 
 def test_a_weight_that_tells_is_altered_with_its_weighted_means_unless_it_is_kept(rng, male):

@@ -115,9 +115,13 @@ def _families(names: Sequence[str]) -> list[list[str]]:
     return list(families.values())
 
 
+def _could_be_weights(column: np.ndarray) -> bool:
+    return bool((column >= 0).mean() > 0.5 and np.nanmax(np.abs(column)) < 1e100 and np.nanmean(column) > 1e-100)
+
+
 def _find_replicates(numbers: Arrays, free: Sequence[str], weights: Sequence[str]) -> Iterator[_Replicates]:
     """Sets of replicate weights. The weight that a set belongs to is the column that is nearest to its mean."""
-    amounts = [name for name, column in numbers.items() if (column >= 0).mean() > 0.5 and np.nanmean(column) > 0]
+    amounts = [name for name, column in numbers.items() if _could_be_weights(column)]
     sample = {name: np.nan_to_num(numbers[name][: SAMPLE // 5]) for name in amounts}
     for family in _families([name for name in amounts if name in free]):
         if len(family) < FEWEST_REPLICATES or not sample.keys() >= set(family):

@@ -74,7 +74,7 @@ def _lines(formulas: Formulas, name: str, parent: str) -> Iterator[tuple[float, 
 def _as_ratio(line: Line, values: Arrays) -> Arithmetic | None:
     """Where the other rows stay near a line through zero, as incomes from wave to wave, their ratios are kept too."""
     y, x = values[line.column], values[line.parents[0]]
-    is_off = (y > 0) & (x > 0) & (line.distance(values) != 0)
+    is_off = (y > 0) & (x > 0) & np.isfinite(x + y) & (line.distance(values) != 0)
     if line.intercept or line.slope <= 0 or (x < 0).any() or (y < 0).any() or is_off.sum() < limits.FEWEST_ROWS:
         return None
     counts = np.unique(y[is_off], return_counts=True)[1]
