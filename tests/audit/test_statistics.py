@@ -5,15 +5,18 @@ import polars as pl
 import pytest
 from scipy.optimize import brentq
 from scipy.special import softmax
+from scipy.stats import chi2_contingency
 from sklearn.metrics import roc_auc_score
 
 from veilset.audit import attack, attackers, verdict
+from veilset.audit.attackers.models import _nearest
 from veilset.audit.features.views import Views
 from veilset.audit.record import Attack
 from veilset.audit.statistics.certificate import bound, certify
 from veilset.audit.statistics.intervals import averaged, group_auc
 from veilset.data.labels.label import Label
 from veilset.data.labels.splits import Shares, split_rows
+from veilset.statistics import auc_at, chi_squared, chi_squared_of_means, cross_table, squared_distance_at
 
 
 def interval(score, member, person=None):
@@ -89,3 +92,24 @@ def test_a_release_just_over_the_limit_passes_at_most_5_times_in_100():
 
 def test_a_release_well_under_the_limit_passes():
     assert passes(0.53, 30) >= 0.9
+
+
+def test_the_distance_gives_the_auc_of_two_normal_groups():
+    rng = np.random.default_rng(0)
+    member = rng.random(40_000) < 0.3
+    assert auc_at(0.25) == pytest.approx(roc_auc_score(member, rng.normal(0.5 * member)), abs=0.01)
+    assert (squared_distance_at(auc_at(0.25)), auc_at(-1)) == pytest.approx((0.25, 0.5))
+
+
+def test_both_chi_squared_tests_equal_scipys_and_skip_empty_cells():
+    rng = np.random.default_rng(0)
+    cells, groups = 2 * rng.integers(5, size=300), rng.integers(2, size=300)
+    expected = chi2_contingency(cross_table(cells // 2, groups))
+    assert chi_squared(cross_table(cells, groups)) == pytest.approx((expected.statistic, expected.dof))
+    assert chi_squared_of_means(cells, (groups - groups.mean())[:, None]) == pytest.approx((expected.statistic, 4))
+
+
+def test_the_search_in_bundles_finds_the_nearest_rows():
+    known, asked = np.split(np.random.default_rng(0).normal(size=(1201, 9)).astype(np.float32), [1001])
+    expected = np.argsort(np.square(asked[:, None] - known).sum(axis=2), axis=1)[:, :20]
+    assert (_nearest(known, asked, 20) == expected).mean() > 0.999

@@ -25,7 +25,7 @@ def point(name: str, utilities: Sequence[Utility], outcomes: Sequence[attack.Out
     worst = max(outcomes, key=lambda outcome: outcome.chosen.auc)
     return Point(
         name=name,
-        utility=float(np.mean([one.score for one in utilities])),
+        utility=float(np.mean([measured.score for measured in utilities])),
         attack_auc=worst.chosen.auc,
         accuracy=utilities[0].accuracy,
         attack_accuracy=worst.accuracy,

@@ -27,7 +27,9 @@ class Baseline:
 
 
 def sampled(data: Dataset) -> Dataset:
-    if (share := MOST_CELLS / data.cells) >= 1:
+    """The same share of each part of the split, where the whole has too many cells."""
+    share = MOST_CELLS / data.cells
+    if share >= 1:
         return data
     parts = [rows[: int(len(rows) * share) + 1] for rows in (data.split.fit, data.split.validation, data.split.audit)]
     rows = np.concatenate(parts)
@@ -48,9 +50,12 @@ def measure(data: Dataset, settings: Settings, progress: Progress) -> Baseline:
     points = []
     if data.targets:
         count = min(PROXIES_DROPPED, raw.width // 2)
-        others = dict([alternatives.without_proxies(raw, list(strengths.values()), count)] if count else [])
+        others = {}
+        if count:
+            name, without = alternatives.without_proxies(raw, list(strengths.values()), count)
+            others[name] = without
         others[alternatives.SCORE_ALONE] = alternatives.model_scores(views, data)
         points.append(alternatives.point(alternatives.DELETED, list(before.values()), list(attacked.values())))
         tracked = progress.track(others.items(), "Measuring alternatives", len(others))
         points += [alternatives.measure(*item, data, settings) for item in tracked]
-    return Baseline({name: one.estimate for name, one in attacked.items()}, before, strengths, points)
+    return Baseline({name: outcome.estimate for name, outcome in attacked.items()}, before, strengths, points)

@@ -43,8 +43,10 @@ def input_of(data: Data, frame: pl.DataFrame) -> Input:
 
 
 def _flags(data: Dataset, settings: Settings, release: str | None, further: dict[str, Any]) -> dict[str, Any]:
-    own = {key: value for key, value in vars(settings).items() if key != "images" and (release or key in OF_AUDIT)}
-    given: dict[str, Any] = asdict(data.roles) | {"release": release} | own | further
+    of_settings = {
+        key: value for key, value in vars(settings).items() if key != "images" and (release or key in OF_AUDIT)
+    }
+    given: dict[str, Any] = asdict(data.roles) | {"release": release} | of_settings | further
     for options, usual in ((settings.images, DEFAULT_IMAGES), (data.reading, DEFAULT_READING)):
         given |= {FLAGS.get(key, key): value for key, value in vars(options).items() if value != getattr(usual, key)}
     given |= {key: ",".join(given[key]) for key in ("weight", "columns") if given.get(key)}

@@ -109,7 +109,7 @@ class SideInformation(BaseModel):
 
     @property
     def attack(self) -> Attack:
-        return Attack(**self.added.model_dump(), groups=self.groups, exposure=self.exposure)
+        return Attack(auc=self.added.auc, interval=self.added.interval, groups=self.groups, exposure=self.exposure)
 
 
 class SingleKnown(BaseModel):

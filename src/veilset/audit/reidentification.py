@@ -22,7 +22,9 @@ class Reidentification(BaseModel):
 
 def _numbered(*frames: pl.DataFrame) -> np.ndarray:
     """For each frame, a number for each row. Rows that a reader would call equal share it, also across the frames."""
-    spelled = (pl.DataFrame([category_keys(one) if is_flat(one) else one for one in frame]) for frame in frames)
+    spelled = (
+        pl.DataFrame([category_keys(column) if is_flat(column) else column for column in frame]) for frame in frames
+    )
     return first_equal_row(pl.concat(spelled)).reshape(len(frames), -1)
 
 

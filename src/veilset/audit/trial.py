@@ -22,8 +22,18 @@ from veilset.trial import Separation, Trial, gain_of
 
 
 def _aucs(guesses: Mapping[str, attack.Guesses], label: Label, split: Split) -> tuple[float, np.ndarray]:
+    """The best attacker's mean AUC, and each group's best."""
     aucs = attack.validation_aucs(guesses, label, split)
-    return float(aucs[:, measurable(label.count_people(split, split.validation))].mean(axis=1).max()), aucs.max(axis=0)
+    counted = measurable(label.count_people(split, split.validation))
+    return float(aucs[:, counted].mean(axis=1).max()), aucs.max(axis=0)
+
+
+def _quick_attackers(released: pl.DataFrame, detail: float, wanted: Sequence[str] | None) -> Sequence[str]:
+    """With few distinct rows, looking each one up is the best attack there is, and takes no time."""
+    if detail <= 1:
+        return attackers.EXACT, attackers.LINEAR
+    has_vectors = any(dtype.is_nested() for dtype in released.dtypes)
+    return wanted or (attackers.DENSE if has_vectors else attackers.FAST)
 
 
 def evaluate(
@@ -38,15 +48,10 @@ def evaluate(
 ) -> Trial:
     """`data.split` must have no audit rows. Unless it is `thorough`, the few attackers that suit the release serve."""
     assert not len(data.split.audit)
-    split, has_vectors = data.split, any(dtype.is_nested() for dtype in released.dtypes)
+    split, people = data.split, count_people(data.split, data.split.validation)
     views, known = views_of(released, split, data.reading), Known.beside(released, data)
-    detail = views.size / max(count_people(split, split.validation) / ROWS_A_VALUE, 16)
-    # With few distinct rows, looking each one up is the best attack there is, and takes no time.
-    few = (
-        (attackers.EXACT, attackers.LINEAR)
-        if detail <= 1
-        else quick or (attackers.DENSE if has_vectors else attackers.FAST)
-    )
+    detail = views.size / max(people / ROWS_A_VALUE, 16)
+    few = _quick_attackers(released, detail, quick)
     names = attackers.ALL if thorough else few
     leaks, exposures, projected = [], [], list[Separation]()
     for label in data.sensitive:
@@ -62,15 +67,17 @@ def evaluate(
         leaks.append((mean, groups))
         exposures += [rule.ratio for rule in rules(guesses, label, split)]
         # Of the many columns of cells, the luckiest would always look near the limit.
-        found = separations(views, label, split, is_fitted=True)
-        projected += [one for kind, _, one in found if kind != "cells" or one.is_significant]
+        estimates = separations(views, label, split, is_fitted=True)
+        projected += [separation for kind, _, separation in estimates if kind != "cells" or separation.is_significant]
     scores = [
         _aucs(attack.guess(views, label, split, seed, names=few), label, split)[0]
         if label.values is None
         else regress(views, label, split, seed).score
         for label in data.targets
     ]
-    gains = [gain_of(score, continuous=t.values is not None) for score, t in zip(scores, data.targets, strict=True)]
+    gains = [
+        gain_of(score, continuous=target.values is not None) for score, target in zip(scores, data.targets, strict=True)
+    ]
     return Trial(
         utility=float(np.mean(scores or 0)),
         gain=float(np.mean(gains or 0)),
@@ -78,6 +85,6 @@ def evaluate(
         attack_aucs=tuple(mean for mean, _ in leaks),
         detail=detail,
         exposure=max(exposures),
-        rows=count_people(split, split.validation),
+        rows=people,
         separations=tuple(projected),
     )

@@ -69,11 +69,11 @@ class Batch:
 
 def joined(batches: Sequence[Batch]) -> Batch:
     """Of one input, without their pixels."""
-    counts = None if batches[0].earlier_equals is None else np.concatenate([one.repeats for one in batches])
+    counts = None if batches[0].earlier_equals is None else np.concatenate([batch.repeats for batch in batches])
     return Batch(
-        frame=pl.concat([one.frame for one in batches]),
-        typed=pl.concat([one.typed for one in batches]),
-        positions=np.concatenate([one.positions for one in batches]),
+        frame=pl.concat([batch.frame for batch in batches]),
+        typed=pl.concat([batch.typed for batch in batches]),
+        positions=np.concatenate([batch.positions for batch in batches]),
         earlier_equals=counts,
         as_is=batches[-1].as_is,
         unread=batches[0].unread,

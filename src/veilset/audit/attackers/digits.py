@@ -8,15 +8,16 @@ import polars as pl
 from veilset.audit.attackers.models import boost
 from veilset.audit.attackers.task import Task
 from veilset.audit.features.views import Views
+from veilset.statistics import chi_squared, cross_table
 
-CELLS = 100
+CELLS = 100  # values of one feature: two digits
 MOST_FEATURES = 24
 SCREENED_ROWS = 30_000
 REMEMBERED_CELLS = 8_000_000  # up to here a table's features, some 25 bytes a cell, are computed only once
 
 
 def _of_numbers(values: np.ndarray) -> Iterator[np.ndarray]:
-    """Small integers below CELLS."""
+    """Small integers below CELLS: gaps, each pair of digits, the number of decimals, low bits and remainders."""
     yield np.isnan(values).astype(np.int64)
     values = np.nan_to_num(values)
     places = np.zeros(len(values), np.int64)
@@ -68,14 +69,9 @@ def telling_digits(views: Views, rows: np.ndarray, codes: np.ndarray) -> np.ndar
     if views.size * len(views.columns) <= REMEMBERED_CELLS:
         features = views.once("digits", lambda: list(features))
     for feature in features:
-        table = np.bincount(feature[rows].astype(np.int64) * groups + codes, minlength=CELLS * groups)
-        table = table.reshape(CELLS, groups)
-        table = table[table.any(axis=1)][:, table.any(axis=0)]
-        if len(table) > 1:
-            expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / len(rows)
-            freedom = max((table.shape[0] - 1) * (table.shape[1] - 1), 1)
-            excess = (((table - expected) ** 2 / expected).sum() - freedom) / np.sqrt(freedom)
-            best = sorted([*best, (excess, feature)], key=lambda pair: -pair[0])[:MOST_FEATURES]
+        dependence = chi_squared(cross_table(feature[rows], codes, (CELLS, groups)))
+        if feature[rows].min() < feature[rows].max():
+            best = sorted([*best, (dependence.z_score, feature)], key=lambda pair: -pair[0])[:MOST_FEATURES]
     return np.column_stack([feature for _, feature in best]) if best else np.zeros((views.size, 1))
 
 

@@ -42,6 +42,7 @@ def _significant(evidence: np.ndarray, groups: int, tests: int) -> np.ndarray:
 
 
 def _differing_means(matrix: np.ndarray, task: Task) -> np.ndarray:
+    """The columns whose mean differs between the groups, by χ² = Σ_c n_c (mean_c − mean)² / variance."""
     x, codes = matrix[task.rows[:MOST_ROWS]], task.codes[:MOST_ROWS]
     present, mean = np.unique(codes), x.mean(axis=0)
     between = sum((codes == c).sum() * (x[codes == c].mean(axis=0) - mean) ** 2 for c in present)
@@ -49,12 +50,14 @@ def _differing_means(matrix: np.ndarray, task: Task) -> np.ndarray:
 
 
 def _differing_products(matrix: np.ndarray, task: Task) -> np.ndarray:
+    """The same test for the product of every two columns. Each group's Gram matrix holds the sums of them all."""
     x, codes = matrix[task.rows[:MOST_ROWS], :MOST_WIDTH], task.codes[:MOST_ROWS]
     present, width, squares = np.unique(codes), x.shape[1], x * x
     total, between = np.zeros((width, width)), np.zeros((width, width))
-    for part in (x[codes == c] for c in present):
-        total += (products := part.T @ part)
-        between += products.astype(float) ** 2 / len(part)
+    for members in (x[codes == c] for c in present):
+        gram = members.T @ members
+        total += gram
+        between += gram.astype(float) ** 2 / len(members)
     variance = squares.T @ squares / len(x) - (total / len(x)) ** 2
     evidence = np.triu((between - total**2 / len(x)) / (np.abs(variance) + 1e-3))
     first, second = np.divmod(_significant(evidence, len(present), width * (width + 1) // 2), width)
@@ -80,7 +83,7 @@ def _differing_parities(task: Task) -> np.ndarray:
     sums = [(part[:, first] * part[:, second]).T @ part for part in (x[codes == c] for c in present)]
     mean = sum(sums) / len(x)
     between = sum(total**2 / (codes == c).sum() for total, c in zip(sums, present, strict=True)) - len(x) * mean**2
-    is_new = np.arange(x.shape[1]) > second[:, None]
+    is_new = np.arange(x.shape[1]) > second[:, None]  # each triple once
     evidence = is_new * between / (1.05 - mean**2)
     pair, third = np.divmod(_significant(evidence.ravel(), len(present), max(is_new.sum(), 1)), x.shape[1])
     return signs[:, first[pair]] * signs[:, second[pair]] * signs[:, third]
@@ -89,36 +92,45 @@ def _differing_parities(task: Task) -> np.ndarray:
 def screened(task: Task) -> np.ndarray:
     """A linear model on only those columns, norms, shapes and products of columns that differ between the groups."""
     matrix = _clipped(task.views)
-    singly = (_differing_means(one, task) for one in (matrix, _norms(task.views), _shapes(task.views)) if one.size)
+    singly = (_differing_means(part, task) for part in (matrix, _norms(task.views), _shapes(task.views)) if part.size)
     terms = np.hstack([*singly, _differing_products(matrix, task), _differing_parities(task)])
     if not terms.size:
         return np.tile(task.prior(), (len(task.asked), 1))
     return task.fit_predict(LogisticRegression(max_iter=100), terms)
 
 
-def quadratic(task: Task) -> np.ndarray:
-    """Quadratic discriminants. Each group's mean and variances are shrunk by what sampling alone would give.
+def _shrunk_variances(variances: np.ndarray, rows: int) -> np.ndarray:
+    """The eigenvalues of a sample's covariance, drawn towards their mean by what sampling alone would give.
 
-    Sampling spreads the eigenvalues of whitened rows over ± `edge` (Marchenko and Pastur).
+    For white rows, sampling spreads them over ± 2 √(width / rows) of their mean, the edge of Marchenko and Pastur's
+    law, with a quarter of the edge's square as their variance. Each keeps the larger of two estimates: its share of
+    the variance beyond that, which finds many small differences, and its own excess over the edge, which finds one.
     """
+    mean = variances.mean()
+    spread, edge = variances - mean, 2 * np.sqrt(len(variances) / rows) * mean
+    real_share = max(1 - edge**2 / 4 / max(spread.var(), 1e-12), 0)
+    kept = np.maximum(real_share * np.abs(spread), np.sqrt(np.maximum(spread**2 - edge**2, 0)))
+    return np.maximum(mean + np.sign(spread) * kept, LEAST_VARIANCE)
+
+
+def quadratic(task: Task) -> np.ndarray:
+    """Quadratic discriminants on whitened rows, with each group's mean and covariance shrunk."""
     matrix = task.views.whitened()[:, :MOST_WIDTH]
     x, codes, asked = matrix[task.rows[:MOST_ROWS]], task.codes[:MOST_ROWS], matrix[task.asked]
     centre, width = x.mean(axis=0), x.shape[1]
     scores = np.tile(np.log(task.prior()), (len(asked), 1))
-    for c in range(task.groups):
-        if len(part := x[codes == c]) < 2:
-            scores[:, c] -= np.square(asked - centre).sum(axis=1) / 2
+    for group in range(task.groups):
+        members = x[codes == group]
+        if len(members) < 2:
+            scores[:, group] -= np.square(asked - centre).sum(axis=1) / 2
             continue
-        shift = part.mean(axis=0) - centre
-        variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(part.T, dtype=np.float32)))
-        spread, edge = variances - variances.mean(), 2 * np.sqrt(width / len(part)) * variances.mean()
-        real = max(1 - edge**2 / 4 / max(spread.var(), 1e-12), 0)
-        kept = np.maximum(real * np.abs(spread), np.sqrt(np.maximum(spread**2 - edge**2, 0)))
-        variances = np.maximum(variances.mean() + np.sign(spread) * kept, LEAST_VARIANCE)
-        shift *= max(1 - width * (1 / len(part) - 1 / len(x)) / max(shift @ shift, 1e-12), 0)
-        scores[:, c] -= (
-            np.square((asked - centre - shift) @ directions) @ (1 / variances) + np.log(variances).sum()
-        ) / 2
+        shift = members.mean(axis=0) - centre
+        by_chance = width * (1 / len(members) - 1 / len(x))  # of its squared length
+        shift *= max(1 - by_chance / max(shift @ shift, 1e-12), 0)  # as James and Stein do
+        variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(members.T, dtype=np.float32)))
+        variances = _shrunk_variances(variances, len(members))
+        squared_distances = np.square((asked - centre - shift) @ directions) @ (1 / variances)
+        scores[:, group] -= (squared_distances + np.log(variances).sum()) / 2
     return softmax(scores / np.maximum(np.ptp(scores, axis=1, keepdims=True) / 30, 1), axis=1)  # no ties at 0 and 1
 
 

@@ -29,7 +29,8 @@ def of_days(days: pl.Series) -> Iterator[pl.Series]:
 
 def of_clock(text: pl.Series) -> Iterator[pl.Series]:
     """A reader takes a time to UTC. These are the hour and the offset as they were written."""
-    if (offset := text.str.extract(r":\d\d(?:\.\d+)? ?(Z|[-+]\d\d:?\d\d)$").fill_null("")).n_unique() > 1:
+    offset = text.str.extract(r":\d\d(?:\.\d+)? ?(Z|[-+]\d\d:?\d\d)$").fill_null("")
+    if offset.n_unique() > 1:
         yield from (offset, text.str.extract(r"(\d\d?):").cast(pl.Int8, strict=False))
 
 
@@ -47,7 +48,9 @@ def _as_dates(whole: pl.Series) -> Iterator[pl.Series]:
 def _rarities(values: np.ndarray) -> Iterator[pl.Series]:
     """How common a cell's last digits are in its column, where some are far more common than others."""
     spread = np.subtract(*np.nanquantile(values, [0.9, 0.1]))
-    for unit in (unit for unit in (1, ENDINGS) if spread > 3 * unit):  # or the last digits would be the first ones
+    for unit in (1, ENDINGS):  # the two digits after the point, and the two before it
+        if spread <= 3 * unit:  # the last digits would be the first ones
+            continue
         ending = (np.floor(np.nan_to_num(values) * ENDINGS / unit + 1e-6) % ENDINGS).astype(np.int64)
         counts = np.bincount(ending[np.isfinite(values)], minlength=ENDINGS)
         if np.log(counts[ending] + 10).std() > 0.5:  # chance alone gives under 0.2
@@ -55,6 +58,7 @@ def _rarities(values: np.ndarray) -> Iterator[pl.Series]:
 
 
 def of(column: pl.Series) -> Iterator[pl.Series]:
+    """Further columns, with one row for each of this one's."""
     if column.dtype in (pl.Date, pl.Datetime):
         yield from _varying(_of_stamps(column))
     elif column.dtype.is_numeric() and column.dtype != pl.Float32 and column.n_unique() > ENDINGS:

@@ -39,7 +39,8 @@ def _flattened(column: pl.Series) -> Iterator[pl.Series]:
     elif column.dtype.is_nested():
         lists = column.arr.to_list() if column.dtype == pl.Array else column
         lengths = lists.list.len()
-        if (longest := int(lengths.fill_null(0).to_numpy().max())) > limits.COLUMNS:
+        longest = int(lengths.fill_null(0).to_numpy().max())
+        if longest > limits.COLUMNS:
             raise InputError(f"Column '{column.name}' holds lists of over {limits.COLUMNS:,} values. Shorten them.")
         if lengths.n_unique() > 1 or not longest:
             yield lengths
@@ -53,7 +54,9 @@ def _flattened(column: pl.Series) -> Iterator[pl.Series]:
 
 def flat(frame: pl.DataFrame) -> Views:
     """Typed inputs as they are, with a column for each number of a vector."""
-    return Views(pl.DataFrame(height=frame.height), [((one.name,), part) for one in frame for part in _flattened(one)])
+    return Views(
+        pl.DataFrame(height=frame.height), [((column.name,), part) for column in frame for part in _flattened(column)]
+    )
 
 
 def _as_values(text: pl.Series) -> Iterator[pl.Series]:
@@ -108,23 +111,36 @@ def as_read(column: pl.Series, options: ReadOptions) -> pl.Series:
     return column if places is None else column.gather(places)
 
 
+def _long_integers(written: pl.Series) -> Iterator[pl.Series]:
+    """The lowest 64 bits of whole numbers that are too long for a float, such as a hash or a packed embedding."""
+    if written.drop_nulls().head(100).str.contains(r"^-?\d{16,38}$").any():
+        yield written.cast(pl.Int128, strict=False).cast(pl.UInt64, wrap_numerical=True)
+
+
+def _ways_of_writing(written: pl.Series) -> Iterator[pl.Series]:
+    """Of numbers: their units and marks, zeros in front, and how many decimals were written."""
+    traits = [written.str.replace_all(r"[-\d]|\.\d+", ""), written.str.contains(r"^0\d")]
+    if written.str.contains(r"[.,]\d+0$").any():  # 1.50 beside 1.7 tells more than the numbers
+        traits.append(written.str.extract(r"[.,](\d*)$").str.len_chars())
+    return (trait for trait in traits if trait.drop_nulls().n_unique() > 1)
+
+
 def _with_spelling(column: pl.Series, options: ReadOptions) -> Iterator[pl.Series]:
     """The column as it is read, and whatever that loses of how it was written."""
-    yield (typed := as_read(column, options))
-    if typed is column:
+    typed = as_read(column, options)
+    yield typed
+    if not _is_text(column):
         return
-    if typed.dtype.is_float() and dates.is_date(column.cast(pl.String).drop_nulls().head(20)).any():
-        yield from details.of_days(typed)
-        yield from details.of_clock(column.cast(pl.String))
     written, is_number = column.cast(pl.String), typed.dtype.is_float()
+    yield from _long_integers(written)
+    if is_number and dates.is_date(written.drop_nulls().head(20)).any():
+        yield from details.of_days(typed)
+        yield from details.of_clock(written)
     values = len(np.unique(typed.to_numpy().view(np.int64))) if is_number else typed.n_unique()  # −0 is not 0
     if written.n_unique() > values:
         yield written
     elif is_number:
-        traits = [written.str.replace_all(r"[-\d]|\.\d+", ""), written.str.contains(r"^0\d")]
-        if written.str.contains(r"[.,]\d+0$").any():  # 1.50 beside 1.7 tells more than the numbers
-            traits.append(written.str.extract(r"[.,](\d*)$").str.len_chars())
-        yield from (trait for trait in traits if trait.drop_nulls().n_unique() > 1)
+        yield from _ways_of_writing(written)
 
 
 def views_of(
@@ -132,7 +148,7 @@ def views_of(
 ) -> Views:
     """The release with its other readings, the mismatches in its relations, and what linked rows add."""
     parts = (part for column in released for part in _flattened(column))
-    columns: list[Derived] = [((part.name,), one) for part in parts for one in _with_spelling(part, options)]
+    columns: list[Derived] = [((part.name,), read) for part in parts for read in _with_spelling(part, options)]
     columns += [(names, reading) for names, column in columns for reading in _readings(column)]
     mismatches = relations.mismatches(columns) if columns else []
     columns += [(names, part) for names, column in columns for part in details.of(column)] + mismatches
@@ -147,7 +163,10 @@ def unread(released: pl.DataFrame) -> tuple[list[str], list[str]]:
     """Text columns with mostly unique cells: those that are read in part, and those that look encoded."""
     partly, unreadable = list[str](), list[str]()
     for column in released:
-        if not _is_text(column) or len(cells := column.cast(pl.String).drop_nulls().unique()) < column.count() / 2:
+        if not _is_text(column):
+            continue
+        cells = column.cast(pl.String).drop_nulls().unique()
+        if len(cells) < column.count() / 2:
             continue
         rest = cells.str.replace_all(NUMBER, "").str.replace_all(r"[^\p{L}]", "").str.len_chars()
         if (rest <= 5).sum() > 0.9 * len(cells) or len(cells) <= FEW_VALUES:  # numbers, with a unit or a month at most

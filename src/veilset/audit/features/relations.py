@@ -1,7 +1,7 @@
 """Where a column nearly follows from others, the mismatch shows which rows were altered. No label is used here."""
 
-from collections.abc import Iterator, Sequence
-from itertools import combinations_with_replacement, permutations
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations_with_replacement, islice, permutations
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,9 @@ LEAST_EXPLAINED = 0.5  # of a column's variance, before outliers are set aside
 NEAR = 0.05  # the mismatch of the closest third of the rows, in the column's own mean deviations
 MOST_CODED = 40  # columns of which one may be a code for another
 MOST_EXCEPTIONS = 0.4  # of the rows
+SAME_MISMATCH = 0.98  # the rank correlation from which two mismatches count as one
+
+Term = tuple[int, ...]  # the columns whose product it is
 
 
 def _filled(matrix: np.ndarray) -> np.ndarray:
@@ -27,6 +30,7 @@ def _filled(matrix: np.ndarray) -> np.ndarray:
 
 
 def _precision(matrix: np.ndarray) -> np.ndarray:
+    """The inverse P of the columns' correlations. The others explain 1 − 1 / P_ii of column i's variance."""
     filled = _filled(matrix)
     return np.linalg.inv(filled.T @ filled / len(filled) + 1e-9 * np.eye(matrix.shape[1]))
 
@@ -42,8 +46,9 @@ def _robust_fit(result: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, np.n
     Reweighting first approaches least absolute deviations, and then ignores the rows that do not fit.
     """
     precision = _precision(np.column_stack([result, terms]))
-    partial = np.abs(precision[0, 1:]) / np.sqrt(precision[0, 0] * np.diag(precision)[1:])
-    used = np.argsort(-partial)[: min(int((partial > 4 / np.sqrt(len(result))).sum()), MOST_TERMS)]
+    partial_correlations = np.abs(precision[0, 1:]) / np.sqrt(precision[0, 0] * np.diag(precision)[1:])
+    clear = int((partial_correlations > 4 / np.sqrt(len(result))).sum())  # four standard errors
+    used = np.argsort(-partial_correlations)[: min(clear, MOST_TERMS)]
     complete = np.isfinite(result) & np.isfinite(terms[:, used]).all(axis=1)
     if not len(used) or complete.sum() < FEWEST_COMPLETE:
         return None
@@ -62,59 +67,78 @@ def _robust_fit(result: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, np.n
     return used, np.r_[solution[0] - solution[1:] @ (centre / scale), solution[1:] / scale]
 
 
+def _mismatch(values: Sequence[np.ndarray], result: int, terms: Sequence[Term], weights: np.ndarray) -> np.ndarray:
+    """In every row: the result less its fit. The first weight is the intercept."""
+    products = (np.prod([values[factor] for factor in term], axis=0) for term in terms)
+    fit = weights[0] + sum(weight * product for weight, product in zip(weights[1:], products, strict=True))
+    mismatch = values[result] - fit
+    return np.where(np.isfinite(mismatch), mismatch, np.nan)
+
+
 def _numeric(columns: Sequence[Derived], sample: np.ndarray) -> Iterator[Derived]:
     """Sums; products, ratios and powers, which are sums of logarithms; and sums of products."""
     values = [column.to_physical().cast(pl.Float64).to_numpy() for _, column in columns]
     plain = np.column_stack([np.clip(column[sample], -1e70, 1e70) for column in values])
-    logs = np.log(np.abs(plain))
-    explained, filled = np.maximum(_explained(plain), _explained(logs)), _filled(plain)
-    for at in np.argsort(-explained, kind="stable")[: min(int((explained > LEAST_EXPLAINED).sum()), MOST_TRIED)]:
-        singles = [(i,) for i in range(len(values)) if i != at]
-        factors = [i for i in np.argsort(-np.abs(filled.T @ filled[:, at])) if i != at][:MOST_FACTORS]
-        for in_logs, terms in (
-            (False, singles),
-            (True, singles),
-            (False, [*singles, *combinations_with_replacement(factors, 2)]),
-        ):
-            matrix = logs if in_logs else plain
-            fit = _robust_fit(matrix[:, at], np.column_stack([matrix[:, term].prod(axis=1) for term in terms]))
+    logs, filled = np.log(np.abs(plain)), _filled(plain)
+    explained = np.maximum(_explained(plain), _explained(logs))
+    results = np.argsort(-explained, kind="stable")[: min(int((explained > LEAST_EXPLAINED).sum()), MOST_TRIED)]
+    for result in results:
+        singles: list[Term] = [(other,) for other in range(len(values)) if other != result]
+        by_correlation = np.argsort(-np.abs(filled.T @ filled[:, result]))
+        factors = [other for other in by_correlation if other != result][:MOST_FACTORS]
+        with_products = [*singles, *combinations_with_replacement(factors, 2)]
+        for matrix, terms in ((plain, singles), (logs, singles), (plain, with_products)):
+            fit = _robust_fit(matrix[:, result], np.column_stack([matrix[:, term].prod(axis=1) for term in terms]))
             if fit is None:
                 continue
-            used, (intercept, *weights) = [terms[i] for i in fit[0]], fit[1]
-            read = {i: np.log(np.abs(values[i])) if in_logs else values[i] for i in (at, *np.concatenate(used))}
-            parts = (
-                weight * np.prod([read[i] for i in term], axis=0) for weight, term in zip(weights, used, strict=True)
-            )
-            mismatch = read[at] - intercept - sum(parts)
-            names = tuple(dict.fromkeys(name for i in read for name in columns[i][0]))
-            yield names, pl.Series(np.where(np.isfinite(mismatch), mismatch, np.nan), nan_to_null=True)
+            used = [terms[place] for place in fit[0]]
+            involved = dict.fromkeys([result, *np.concatenate(used)])
+            read = [
+                np.log(np.abs(column)) if matrix is logs and place in involved else column
+                for place, column in enumerate(values)
+            ]
+            names = tuple(dict.fromkeys(name for place in involved for name in columns[place][0]))
+            yield names, pl.Series(_mismatch(read, result, used, fit[1]), nan_to_null=True)
+
+
+def _agreement(code: np.ndarray, value: np.ndarray) -> np.ndarray:
+    """For each row, the share of the rows with its code that also have its value."""
+    _, pair, counts = np.unique(code * (value.max() + 1) + value, return_inverse=True, return_counts=True)
+    return counts[pair] / np.bincount(code)[code]
 
 
 def _coded(columns: Sequence[Derived], sample: np.ndarray) -> Iterator[Derived]:
     """Where one column is nearly a code for another: how common each row's value is among those with its code."""
-    repeating = [one for one in columns if 2 < one[1][sample].n_unique() < len(sample) / 3][:MOST_CODED]
-    cells = [(names, np.unique(first_equal_row(one.to_frame()), return_inverse=True)[1]) for names, one in repeating]
-
-    def agreement(code: np.ndarray, value: np.ndarray) -> np.ndarray:
-        _, pair, counts = np.unique(code * (value.max() + 1) + value, return_inverse=True, return_counts=True)
-        return counts[pair] / np.bincount(code)[code]
-
-    for (first, code), (second, value) in permutations(cells, 2):
+    repeating = [(names, column) for names, column in columns if 2 < column[sample].n_unique() < len(sample) / 3]
+    cells = [
+        (names, np.unique(first_equal_row(column.to_frame()), return_inverse=True)[1])
+        for names, column in repeating[:MOST_CODED]
+    ]
+    for (code_names, code), (value_names, value) in permutations(cells, 2):
         by_chance = (np.bincount(value[sample]) ** 2).sum() / len(sample) ** 2
-        if 0 < (1 - agreement(code[sample], value[sample]).mean()) < MOST_EXCEPTIONS * (1 - by_chance):
-            yield first + second, pl.Series(agreement(code, value))
+        exceptions = 1 - _agreement(code[sample], value[sample]).mean()
+        if 0 < exceptions < MOST_EXCEPTIONS * (1 - by_chance):
+            yield code_names + value_names, pl.Series(_agreement(code, value))
+
+
+def _distinct(candidates: Iterable[Derived], sample: np.ndarray) -> Iterator[Derived]:
+    """One relation is found once for each of its columns. Mismatches that rank the rows alike count once."""
+    seen: list[np.ndarray] = []
+    for names, mismatch in candidates:
+        ranks = mismatch[sample].abs().rank().fill_null(0).to_numpy()
+        if all(np.corrcoef(ranks, other)[0, 1] < SAME_MISMATCH for other in seen):
+            seen.append(ranks)
+            yield names, mismatch
 
 
 def mismatches(columns: Sequence[Derived]) -> list[Derived]:
     """Each mismatch and its size, of the closest relations."""
     sample = np.random.default_rng(0).permutation(len(columns[0][1]))[:SAMPLE]
-    numbers = [one for one in columns if one[1].dtype.is_numeric() or one[1].dtype.is_temporal()][:MOST_WIDTH]
-    found: list[Derived] = []
-    seen: list[np.ndarray] = []
-    with np.errstate(all="ignore"):  # logarithms of zero, and overflows, become gaps
-        for names, mismatch in _numeric(numbers, sample) if 1 < len(numbers) < len(sample) / 3 else ():
-            ranks = mismatch[sample].abs().rank().fill_null(0).to_numpy()
-            if len(seen) < MOST_FOUND and all(np.corrcoef(ranks, other)[0, 1] < 0.98 for other in seen):
-                seen.append(ranks)
-                found += [(names, mismatch), (names, mismatch.abs())]
-    return found + [one for one, _ in zip(_coded(columns, sample), range(MOST_FOUND), strict=False)]
+    numbers = [(names, column) for names, column in columns if column.dtype.is_numeric() or column.dtype.is_temporal()]
+    numbers = numbers[:MOST_WIDTH]
+    derived: list[Derived] = []
+    if 1 < len(numbers) < len(sample) / 3:
+        with np.errstate(all="ignore"):  # logarithms of zero, and overflows, become gaps
+            for names, mismatch in islice(_distinct(_numeric(numbers, sample), sample), MOST_FOUND):
+                derived += [(names, mismatch), (names, mismatch.abs())]
+    return [*derived, *islice(_coded(columns, sample), MOST_FOUND)]

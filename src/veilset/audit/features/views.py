@@ -13,6 +13,8 @@ from veilset import limits
 from veilset.data.labels.splits import first_equal_row
 
 MOST_INDICATORS = 64  # of one text column; rarer values are read by the attackers on exact values and on text
+MOST_INDICATORS_IN_ALL = 2_000
+MOST_CODES = 250  # of a category for trees, which take 255 at most
 FEWEST_PACKED = 8  # values of a column whose bits are read. With fewer, trees and lookups try each value
 RAREST_BIT = 0.02  # of the rows. A rarer one is mostly the top of an amount's range
 MOST_TEXT_COLUMNS = 20
@@ -29,8 +31,7 @@ class Column:
 
 
 def _column(series: pl.Series) -> Column:
-    first = first_equal_row(series.to_frame())
-    _, inverse, counts = np.unique(first, return_inverse=True, return_counts=True)
+    _, inverse, counts = np.unique(first_equal_row(series.to_frame()), return_inverse=True, return_counts=True)
     codes = np.argsort(np.argsort(-counts, kind="stable")).astype(np.int32)[inverse]
     if series.dtype.is_temporal():
         series = series.to_physical()
@@ -43,8 +44,6 @@ def _bits(series: pl.Series) -> np.ndarray:
     """Shape (rows, bits), of those that vary. A negative number is in two's complement, and a blank is 0."""
     if series.dtype.is_float() and (series.abs() < 2**53).all() and (series == series.round()).all():
         series = series.cast(pl.Int64)
-    elif series.dtype == pl.String and series.head(100).str.contains(r"^-?\d{16,20}$").any():  # too long for a float
-        series = series.cast(pl.Int128, strict=False)
     if not series.dtype.is_integer() or series.n_unique() <= FEWEST_PACKED:
         return np.zeros((len(series), 0), bool)
     words = series.fill_null(0).cast(pl.UInt64, wrap_numerical=True).to_numpy()
@@ -57,18 +56,22 @@ def _bits(series: pl.Series) -> np.ndarray:
 def standardised(matrix: np.ndarray) -> np.ndarray:
     centred = matrix - matrix[0]  # first, so that a constant column is zero and not the rounding error of its mean
     centred = centred - centred.mean(axis=0)
-    return centred / np.where((spread := centred.std(axis=0)) > 0, spread, 1)
+    spread = centred.std(axis=0)
+    centred /= np.where(spread > 0, spread, 1)
+    return centred
 
 
 class Views:
-    """Each view has one row for each distinct released row; `row_of` leads from the table's rows to them.
+    """A release as several matrices, one for each kind of attacker. Each is built when it is first read.
 
+    A view has one row for each distinct released row, and `row_of` leads from the table's rows to those.
     Views use no labels, so they can be built on all rows at once.
     """
 
     def __init__(self, frame: pl.DataFrame, derived: Sequence[Derived] = ()) -> None:
-        every = [*(((series.name,), series) for series in frame), *derived] or [((), pl.Series(np.zeros(frame.height)))]
-        self.sources = [names for names, _ in every]
+        every: list[Derived] = [*(((series.name,), series) for series in frame), *derived]
+        every = every or [((), pl.Series(np.zeros(frame.height)))]
+        self.sources = [names for names, _ in every]  # for each column, the released ones that it comes from
         self.names = list(dict.fromkeys(name for names in self.sources for name in names))  # of the released columns
         frame = pl.DataFrame([series.alias(str(i)) for i, (_, series) in enumerate(every)])
         firsts, self.row_of = np.unique(first_equal_row(frame), return_inverse=True)
@@ -96,12 +99,14 @@ class Views:
         self._built.clear()
 
     def _with_indicators(self, numbers: np.ndarray, dtype: type) -> np.ndarray:
-        most = max(min(MOST_INDICATORS, 2000 // max(len(self._texts), 1)), 4)
+        """Beside the numbers: where each is missing, and the common values of each text column."""
+        most = max(min(MOST_INDICATORS, MOST_INDICATORS_IN_ALL // max(len(self._texts), 1)), 4)
         parts = [numbers, *(np.isnan(values)[:, None] for values in self.numbers if np.isnan(values).any())]
         parts += [codes[:, None] == np.arange(min(codes.max() + 1, most)) for codes in self._texts]
         return np.concatenate(parts, axis=1, dtype=dtype)
 
     def filled(self) -> np.ndarray:
+        """The numbers, with their median for a gap."""
         columns = [np.nan_to_num(x, nan=0 if np.isnan(x).all() else np.nanmedian(x)) for x in self.numbers]
         return np.column_stack(columns) if columns else np.zeros((self.size, 1))
 
@@ -126,10 +131,12 @@ class Views:
             kept = spread > spread[0] * 1e-11
             if not kept.any():
                 return np.zeros((self.size, 1), np.float32)
-            turn = directions[kept].T / spread[kept] * np.sqrt(len(sample))
-            parts = (slice(start, start + 20_000) for start in range(0, self.size, 20_000))
-            whitened = [((np.hstack([numbers[at], indicators[at]]) - mean) @ turn).astype(np.float32) for at in parts]
-            return np.clip(np.vstack(whitened), -30, 30)
+            whitening = directions[kept].T / spread[kept] * np.sqrt(len(sample))
+            whitened = np.empty((self.size, int(kept.sum())), np.float32)
+            for start in range(0, self.size, 20_000):
+                rows = slice(start, start + 20_000)
+                whitened[rows] = (np.hstack([numbers[rows], indicators[rows]]) - mean) @ whitening
+            return np.clip(whitened, -30, 30, out=whitened)
 
         return self.once("whitened", build)
 
@@ -138,7 +145,9 @@ class Views:
 
         def build() -> np.ndarray:
             ranks = [np.nan_to_num(rankdata(values, nan_policy="omit"), nan=-1) for values in self.numbers]
-            return np.column_stack([*ranks, *(np.minimum(codes, 250) for codes in self._texts)]).astype(np.float32)
+            return np.column_stack([*ranks, *(np.minimum(codes, MOST_CODES) for codes in self._texts)]).astype(
+                np.float32
+            )
 
         return self.once("trees", build), np.arange(len(self.columns)) >= len(self.numbers)
 

@@ -13,7 +13,7 @@ from veilset.audit.record import Estimate
 from veilset.data.labels.label import measurable
 
 Z = float(norm.isf(0.025))
-LEAST_ROOM = 0.05  # between an AUC and 1. Dividing by less would only magnify noise
+LEAST_HEADROOM = 0.05  # between an AUC and 1. Dividing by less would only magnify noise
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,9 @@ class GroupAuc:
         """What it adds to `base` on the same people, with the influences paired by the delta method."""
         if base.auc <= 0.5:
             return self
-        room = max(1 - base.auc, LEAST_ROOM)
-        weight = (1 - self.auc) / room if room > LEAST_ROOM else 1
-        influence = (self.influence - weight * base.influence) / (2 * room)
+        headroom = max(1 - base.auc, LEAST_HEADROOM)
+        weight = (1 - self.auc) / headroom if headroom > LEAST_HEADROOM else 1
+        influence = (self.influence - weight * base.influence) / (2 * headroom)
         added = float(added_auc(self.auc, base.auc))
         # An attacker that is far worse than `base` would leave the scale. It is drawn in, with its error.
         shrink = 0.25 / max(0.5 - added, 0.25)
@@ -38,30 +38,39 @@ class GroupAuc:
 def added_auc(joint: np.ndarray | float, base: np.ndarray | float) -> np.ndarray:
     """The share of the way from `base` to certainty that `joint` goes, on the scale from 0.5 to 1."""
     base = np.maximum(base, 0.5)
-    return 0.5 + (joint - base) / (2 * np.maximum(1 - base, LEAST_ROOM))
+    return 0.5 + (joint - base) / (2 * np.maximum(1 - base, LEAST_HEADROOM))
 
 
 def group_auc(score: np.ndarray, member: np.ndarray, person: np.ndarray, block: np.ndarray) -> GroupAuc | None:
-    """Scores are compared only within a block, as each block may have been scored by its own model."""
-    wins = np.full(len(score), np.nan)  # the share of the other side that each row is ranked rightly against
+    """Of one group against the rest. All arguments have shape (rows,), and `person` counts from 0.
+
+    A row's placement is the share of the other side that it is ranked rightly against. The AUC is the mean placement,
+    and a row's influence is its placement's distance from that, over the rows of its side (DeLong et al., 1988).
+    Scores are compared only within a block, as each block may have been scored by its own model.
+    """
+    placements = np.full(len(score), np.nan)
     for rows in (np.flatnonzero(block == part) for part in np.unique(block)):
         inside, outside = rows[member[rows]], rows[~member[rows]]
         if len(inside) and len(outside):
             ranks = rankdata(score[rows])
-            wins[inside] = (ranks[member[rows]] - rankdata(score[inside])) / len(outside)
-            wins[outside] = 1 - (ranks[~member[rows]] - rankdata(score[outside])) / len(inside)
-    sides = [member & ~np.isnan(wins), ~member & ~np.isnan(wins)]
+            placements[inside] = (ranks[member[rows]] - rankdata(score[inside])) / len(outside)
+            placements[outside] = 1 - (ranks[~member[rows]] - rankdata(score[outside])) / len(inside)
+    sides = [member & ~np.isnan(placements), ~member & ~np.isnan(placements)]
     if not sides[0].any():
         return None
     influence = np.zeros(len(score))
     for side in sides:
-        influence[side] = (wins[side] - wins[side].mean()) / side.sum()
+        influence[side] = (placements[side] - placements[side].mean()) / side.sum()
     most_rows = 3 / sum(1 / len(np.unique(person[side])) for side in sides)
-    return GroupAuc(float(wins[sides[0]].mean()), np.bincount(person, influence), most_rows)
+    return GroupAuc(float(placements[sides[0]].mean()), np.bincount(person, influence), most_rows)
 
 
 def averaged(groups: list[GroupAuc]) -> Estimate:
-    """The mean AUC of one or more groups, with its interval."""
+    """The mean AUC of one or more groups, with its interval.
+
+    Its variance V is the sum of the people's squared influences. A proportion A has that variance at A (1 − A) / V
+    rows, and the interval is Wilson's for so many.
+    """
     if not groups:
         return Estimate(auc=0.5, interval=(0, 1))
     mean = float(np.mean([group.auc for group in groups]))
@@ -86,7 +95,10 @@ def r_squared(truth: np.ndarray, guess: np.ndarray) -> tuple[float, tuple[float,
 
 
 def null_errors(counts: np.ndarray) -> tuple[float, np.ndarray]:
-    """The standard errors of an attack AUC and of each group's, near 0.5, on groups with so many rows."""
+    """The standard errors of an attack AUC and of each group's, near 0.5, on groups with so many people.
+
+    A group of m people against n others has the variance (1 / m + 1 / n) / 12.
+    """
     variances = (1 / counts.clip(1) + 1 / (counts.sum() - counts).clip(1)) / 12
     counted = variances[measurable(counts)]
     return float(np.sqrt(counted.mean() / max(len(counted) - 1, 1))), np.sqrt(variances)

@@ -22,10 +22,10 @@ def columns(data: Dataset) -> dict[str | None, pl.Series]:
 
 def giveaways(data: Dataset, settings: Settings) -> Iterator[Giveaway]:
     names = (attackers.TREES, attackers.DIGITS, attackers.EXACT, attackers.TEXT)
-    split = replace(data.split.plain(), links=())
+    split = replace(data.split, links=())
     for name, column in columns(data).items():
         views = Views(column.to_frame())
         for label in (label for label in data.sensitive if not label.reading_of):
-            found = attack.attack(views, label, split, settings.seed, names).chosen
-            if found.interval[0] > min(settings.max_attack_auc, NOTABLE):
-                yield Giveaway(sensitive=label.name, column=name, auc=found.auc, interval=found.interval)
+            chosen = attack.attack(views, label, split, settings.seed, names).chosen
+            if chosen.interval[0] > min(settings.max_attack_auc, NOTABLE):
+                yield Giveaway(sensitive=label.name, column=name, auc=chosen.auc, interval=chosen.interval)

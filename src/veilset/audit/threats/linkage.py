@@ -27,11 +27,11 @@ MOST_CATEGORIES = 8  # of a column whose shares are taken. The rest is left to t
 
 def identifying(released: pl.DataFrame, person: np.ndarray) -> bool:
     """Whether people have several rows, and a released column would serve as their id."""
-    count = len(np.unique(person))
-    return count < len(person) and any(
-        column.n_unique() > count / 2 and np.array_equal(first := first_equal_row(column.to_frame()), first[person])
-        for column in released
-    )
+    people = len(np.unique(person))
+    if people == len(person):
+        return False
+    firsts = (first_equal_row(column.to_frame()) for column in released if column.n_unique() > people / 2)
+    return any(np.array_equal(first, first[person]) for first in firsts)
 
 
 def summaries(columns: Sequence[Derived], link: np.ndarray) -> Iterator[Derived]:
@@ -41,7 +41,7 @@ def summaries(columns: Sequence[Derived], link: np.ndarray) -> Iterator[Derived]
     for names, column in columns:
         if column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.Boolean:
             column = column.to_physical().cast(pl.Float64)
-            parts = [value.mean(), *([value.std(), value.min(), value.max()] if is_detailed else [])]
+            parts = [value.mean(), value.std(), value.min(), value.max()] if is_detailed else [value.mean()]
         else:
             column = column.cast(pl.String)
             common = column.rename("value").drop_nulls().value_counts().sort("count", "value", descending=True)
@@ -53,9 +53,9 @@ def summaries(columns: Sequence[Derived], link: np.ndarray) -> Iterator[Derived]
 def pooled(probabilities: Mapping[str, np.ndarray], links: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     """Further attackers, who add up the evidence that one attacker finds in each linked row.
 
-    Rows that were not predicted hold zeros. The sum is damped, since a person's rows are not independent.
+    Rows that were not predicted hold zeros. A sum of k rows is divided by √k, as they are not independent.
     """
-    found = {}
+    summed = {}
     for number, link in enumerate(links, 1):
         for name in (name for name in POOLED if name in probabilities):
             asked = probabilities[name].any(axis=1)
@@ -64,5 +64,5 @@ def pooled(probabilities: Mapping[str, np.ndarray], links: Sequence[np.ndarray])
             evidence = np.column_stack([np.bincount(sets, column)[sets] for column in (logs - usual).T])
             table = np.zeros_like(probabilities[name])
             table[asked] = softmax(usual + evidence / np.sqrt(np.bincount(sets)[sets, None]), axis=1)
-            found[name + ON_LINKED + (f" ({number})" if number > 1 else "")] = table
-    return found
+            summed[name + ON_LINKED + (f" ({number})" if number > 1 else "")] = table
+    return summed

@@ -11,6 +11,7 @@ MOST_ROWS = 50_000
 
 
 def auc(score: np.ndarray, member: np.ndarray) -> float:
+    """The probability that a member has a higher score than a non-member, with a tie as half (Mann and Whitney)."""
     inside = int(member.sum())
     if inside in (0, len(member)):
         return 0.5
@@ -30,11 +31,11 @@ def proxies(frame: pl.DataFrame, label: Label, split: Split) -> dict[str, float]
     fit, validation = (rows[label.known[rows]][:MOST_ROWS] for rows in (split.fit, split.validation))
     groups = np.flatnonzero(measurable(label.take(validation).counts()))
     prior = label.take(fit).counts() / max(len(fit), 1)
-    found = {}
+    aucs = {}
     for column in frame.select(~pl.selectors.nested())[np.concatenate([fit, validation])]:
         cells = binned(column, len(fit))
         counts = np.tile(4 * prior + 1e-9, (cells.max() + 1, 1))
         np.add.at(counts, (cells[: len(fit)], label.codes[fit]), 1)
         probabilities = (counts / counts.sum(axis=1, keepdims=True))[cells[len(fit) :]]
-        found[column.name] = float(np.mean([auc(probabilities[:, c], label.codes[validation] == c) for c in groups]))
-    return dict(sorted(found.items(), key=lambda item: -item[1]))
+        aucs[column.name] = float(np.mean([auc(probabilities[:, c], label.codes[validation] == c) for c in groups]))
+    return dict(sorted(aucs.items(), key=lambda item: -item[1]))

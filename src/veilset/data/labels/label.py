@@ -107,14 +107,25 @@ def _quartiles(name: str, values: np.ndarray) -> Label:
     return Label(name, groups, np.where(np.isnan(values), -1, np.searchsorted(cuts, values)), values)
 
 
+def _pooled(label: Label, counts: np.ndarray) -> Label:
+    is_named = (counts >= limits.FEWEST_NAMED) & np.array([group != RARE for group in label.groups], bool)
+    if is_named.all():
+        return label
+    new_code = np.where(is_named, np.cumsum(is_named) - 1, is_named.sum())
+    groups = (*(group for group, keeps_name in zip(label.groups, is_named, strict=True) if keeps_name), RARE)
+    return replace(label, groups=groups, codes=np.where(label.known, new_code[label.codes], -1))
+
+
 def _pool_rare(label: Label) -> Label:
     """A value that only a few rows hold could point at a person, so it loses its name."""
-    common = label.counts() >= limits.FEWEST_NAMED
-    if common.all():
+    return _pooled(label, label.counts())
+
+
+def pooled_by_people(label: Label, split: Split) -> Label:
+    """The same for a value that only a few people hold, however many rows they have."""
+    if label.values is not None:
         return label
-    new_code = np.where(common, np.cumsum(common) - 1, common.sum())
-    groups = (*(name for name, keep in zip(label.groups, common, strict=True) if keep), RARE)
-    return Label(label.name, groups, np.where(label.known, new_code[label.codes], -1))
+    return _pooled(label, label.count_people(split, np.arange(len(label.codes))))
 
 
 def problems_with(label: Label) -> list[str]:

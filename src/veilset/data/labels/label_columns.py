@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from veilset import limits
-from veilset.data.labels.label import Label, as_codes, problems_with, read_label
+from veilset.data.labels.label import Label, as_codes, pooled_by_people, problems_with, read_label
 from veilset.data.labels.roles import Roles
 from veilset.data.labels.splits import Split
 from veilset.data.names import among
@@ -35,7 +35,8 @@ class LabelColumns:
             is_declared = column.dtype in (pl.Enum, pl.Categorical) and column.n_unique() <= limits.CLASSES
             if is_declared and column.name not in amounts and kinds[column.name] != "boolean":
                 kinds[column.name] = "category"
-        typed = (reader := Reader(options)).read(written, kinds, positions)
+        reader = Reader(options)
+        typed = reader.read(written, kinds, positions)
         for doubt in reader.doubts:
             progress.notice(doubt)
         labels = [read_label(typed[name], written[name]) for name in roles.labels]
@@ -55,7 +56,7 @@ class LabelColumns:
     def labels(self, split: Split) -> tuple[list[Label], list[Label], list[Label]]:
         """The targets; the sensitive columns, with their second readings as few codes; and those as many codes."""
         targets, sensitive = (
-            [read_label(self.typed[name], self.written[name]) for name in names]
+            [pooled_by_people(read_label(self.typed[name], self.written[name]), split) for name in names]
             for names in (self.roles.target, self.roles.sensitive)
         )
         refuse(
@@ -63,6 +64,8 @@ class LabelColumns:
             for label in targets + sensitive
             if (label.take(split.fit).counts() > 0).sum() < 2 or not label.known[split.validation].any()
         )
-        codes = [second for label in sensitive if label.name in self.undeclared and (second := as_codes(label))]
-        few, many = ([label for label in codes if (len(label.groups) <= FEW_CODES) == side] for side in (True, False))
+        readings = (as_codes(label) for label in sensitive if label.name in self.undeclared)
+        codes = [pooled_by_people(label, split) for label in readings if label]
+        few = [label for label in codes if len(label.groups) <= FEW_CODES]
+        many = [label for label in codes if len(label.groups) > FEW_CODES]
         return targets, sensitive + few, many

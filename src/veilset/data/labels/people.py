@@ -51,11 +51,12 @@ def _by_name(frame: pl.DataFrame, names: Sequence[str], progress: Progress) -> n
     return _without_placeholders(first, PLACEHOLDER_SHARE, f"a value of '{names[0]}'", progress)
 
 
-def _joined(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+def _joined(first: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Rows are together if either numbering, or a chain through both, puts them together."""
     from scipy.sparse import coo_array, csgraph  # it would slow the start of `apply`
 
-    own = np.arange(len(one))
-    edges = coo_array((np.ones(2 * len(own)), (np.tile(own, 2), np.concatenate([one, other]))), (len(own),) * 2)
+    rows = np.arange(len(first))
+    edges = coo_array((np.ones(2 * len(rows)), (np.tile(rows, 2), np.concatenate([first, other]))), (len(rows),) * 2)
     component = csgraph.connected_components(edges, directed=False)[1]
     return np.unique(component, return_index=True)[1][component]
 
@@ -73,7 +74,8 @@ def people(
     links = tuple(link for link in by_id if limits.FEWEST_ROWS <= _count(link) < frame.height)
     for link in links:
         # A second id, such as a date, may cut across the first, and would chain everybody together.
-        if _count(joined := _joined(person, link)) >= max(min(_count(person), _count(link)) / 2, limits.FEWEST_ROWS):
+        joined = _joined(person, link)
+        if _count(joined) >= max(min(_count(person), _count(link)) / 2, limits.FEWEST_ROWS):
             person = joined
     return person, links
 
