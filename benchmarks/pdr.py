@@ -24,17 +24,19 @@ from veilset.data.sources.source import open_source
 from veilset.methods.score.pdr import downstream
 from veilset.methods.score.pdr.config import PdrConfig
 from veilset.methods.score.pdr.knowledge import explore
-from veilset.methods.score.pdr.objective import Record
+from veilset.methods.score.pdr.objective import Record, Weighted
 from veilset.methods.score.pdr.operands import Operands
-from veilset.methods.score.pdr.reprogramming import second_phase
+from veilset.methods.score.pdr.reprogramming import second_phase, space_of, tightening
 from veilset.methods.score.pdr.space import Space
+from veilset.methods.score.pdr.starts import starting_sets
 from veilset.methods.score.release.evaluate import Evaluator
+from veilset.methods.score.release.formula import columns_of
 from veilset.progress import NO_BARS
 from veilset.search.repeatable import repeatable
 from veilset.settings import ReadOptions, Settings
 
 TABLES = ["german", "credit_default", "communities", "friedman1", "friedman2", "friedman3"]
-ORIGINAL, RANDOM, FIRST, BOTH, EQUAL, OPERAND, HINTS, DEFAULT = METHODS = (
+ORIGINAL, RANDOM, FIRST, BOTH, EQUAL, OPERAND, HINTS, DEFAULT = PUBLISHED = (
     "original columns",
     "random search",
     "phase 1",
@@ -44,6 +46,19 @@ ORIGINAL, RANDOM, FIRST, BOTH, EQUAL, OPERAND, HINTS, DEFAULT = METHODS = (
     "phase 1 with hints",
     "veilset's default",
 )
+STARTS, REPAIRED_RANDOM, REPAIRED_FIRST, REPAIRED_BOTH, REPAIRED_OPERAND = REPAIRED = (
+    "repaired: starting sets",
+    "repaired: random search",
+    "repaired: phase 1",
+    "repaired: both phases",
+    "repaired: sensitive operand",
+)
+METHODS = (*PUBLISHED, *REPAIRED)
+COMPARED = [
+    *((FIRST, RANDOM), (BOTH, RANDOM), (EQUAL, FIRST), (BOTH, ORIGINAL)),
+    *((REPAIRED_BOTH, baseline) for baseline in (ORIGINAL, STARTS, REPAIRED_RANDOM, REPAIRED_FIRST)),
+]
+LIMIT = 0.60  # of the repaired method, which takes the last step of its constraint and has no audit here
 
 
 def table(folder: Path, name: str, rows: int, seed: int) -> pl.DataFrame:
@@ -69,6 +84,7 @@ class Experiment:
     def __init__(self, frame: pl.DataFrame, seed: int, trees: int, config: PdrConfig) -> None:
         self.frame, self.seed, self.trees, self.config, self.half = frame, seed, trees, config, frame.height // 2
         self.sensitive, *_, self.target = frame.columns
+        self.repairs = PdrConfig.repaired("normal", [LIMIT], people=self.half)
         self.seen, self.unseen = self.operands(slice(self.half)), self.operands(slice(self.half, None))
 
     def operands(self, rows: slice, *, use_sensitive: bool = False) -> Operands:
@@ -81,7 +97,7 @@ class Experiment:
 
     def first_phase(self, rows: Operands, config: PdrConfig) -> tuple[Space, list[Record]]:
         with repeatable(self.seed) as rng:
-            space = Space(rows, config, self.seed)
+            space = space_of(rows, config, self.seed)
             return space, explore(space, rng)
 
     def generated(self, space: Space, records: list[Record]) -> tuple[Space, list[Record]]:
@@ -96,6 +112,36 @@ class Experiment:
     def both(self) -> tuple[Space, list[Record]]:
         return self.generated(*self.first)
 
+    @cached_property
+    def repaired_first(self) -> tuple[Space, list[Record]]:
+        return self.first_phase(self.seen, self.repairs)
+
+    def repaired_search(self, method: str) -> tuple[Space, list[Record]]:
+        """With all sets that were measured on the way."""
+        if method == STARTS:
+            space = space_of(self.seen, self.repairs, self.seed)
+            return space, starting_sets(space)
+        if method == REPAIRED_RANDOM:
+            return self.first_phase(self.seen, self.repairs.at_random())
+        if method == REPAIRED_OPERAND:
+            space, known = self.first_phase(self.operands(slice(self.half), use_sensitive=True), self.repairs)
+        else:
+            space, known = self.repaired_first
+        return space, known if method == REPAIRED_FIRST else known + self.generated(space, known)[1]
+
+    def measure_repaired(self, method: str, evaluate: Evaluator) -> dict:
+        space, records = self.repaired_search(method)
+        (ceiling,) = self.repairs.aims
+        within = [record for record in records if record.dependence <= ceiling]
+        best = tightening(space, within or [min(records, key=lambda record: record.dependence)])[-1]
+        formulas = [space.released(feature) for feature in best.features]
+        return self.forests(np.column_stack([evaluate(formula) for formula in formulas])) | {
+            "search's score": best.score,
+            "dependence": best.dependence,
+            "features": len(formulas),
+            "reads the attribute": any(self.sensitive in columns_of(formula) for formula in formulas),
+        }
+
     def search(self, method: str) -> tuple[Space, list[Record]]:
         if method == RANDOM:
             return self.first_phase(self.seen, self.config.at_random())
@@ -104,8 +150,11 @@ class Experiment:
         if method == OPERAND:
             return self.generated(*self.first_phase(self.operands(slice(self.half), use_sensitive=True), self.config))
         if method == EQUAL:
-            before = max(self.first[1], key=lambda record: record.objective)
-            return self.both[0], [before, *(record for record in self.both[1] if record.hsic <= before.hsic)]
+            before = max(self.first[1], key=Weighted(self.config.privacy_weight).value)
+            return self.both[0], [
+                before,
+                *(record for record in self.both[1] if record.dependence <= before.dependence),
+            ]
         return self.first if method == FIRST else self.both
 
     def forests(self, features: np.ndarray) -> dict[str, float]:
@@ -119,8 +168,10 @@ class Experiment:
         evaluate = Evaluator(self.operands(slice(self.half, None), use_sensitive=True).inputs)
         if method == ORIGINAL:
             return self.forests(np.column_stack([evaluate(formula) for formula in self.seen.numbers.values()]))
+        if method in REPAIRED:
+            return self.measure_repaired(method, evaluate)
         space, records = self.search(method)
-        best, original = max(records, key=lambda record: record.objective), space.measure(space.original)
+        best, original = max(records, key=Weighted(self.config.privacy_weight).value), space.measure(space.original)
         found, plain = ([evaluate(space.formula(feature)) for feature in one.features] for one in (best, original))
         with_found, with_plain = (
             downstream.fit([downstream.basis(downstream.ranks(one)) for one in columns], self.unseen.target)[0]
@@ -129,8 +180,8 @@ class Experiment:
         figures = self.forests(np.column_stack(found)) | {
             "gain on seen rows": best.score - original.score,
             "gain on unseen rows": with_found - with_plain,
-            "HSIC": best.hsic,
-            "HSIC of the columns": original.hsic,
+            "HSIC": best.dependence,
+            "HSIC of the columns": original.dependence,
             "columns dropped": len(set(space.original) - set(best.features)),
         }
         if method in (RANDOM, FIRST, HINTS):
@@ -191,8 +242,10 @@ def main() -> None:
 
     rows = pl.DataFrame(results.rows, infer_schema_length=None)
     print(markdown(rows, "utility", "attack"))
-    differences = [paired(rows, *pair) for pair in ((FIRST, RANDOM), (BOTH, RANDOM), (EQUAL, FIRST), (BOTH, ORIGINAL))]
+    differences = [paired(rows, *pair) for pair in COMPARED]
     print(markdown(pl.concat(differences), "utility", "attack", "wins"))
+    if "dependence" in rows:
+        print(markdown(rows, "search's score", "dependence", "features"))
     if "HSIC" in rows:
         print(markdown(rows, "gain on seen rows", "gain on unseen rows"))
         per_mille = (pl.col("HSIC", "HSIC of the columns") * 1000).name.prefix("1000 × ")

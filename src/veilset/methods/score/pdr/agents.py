@@ -41,7 +41,7 @@ class Agent:
             return
         self.memory[-1].is_last = True
         # Most steps gain nothing and a few gain much. Compress the large gains, and replay them more often.
-        rewards = np.array([turn.reward for turn in self.memory])
+        rewards = np.array([turn.reward for turn in self.memory], float)
         rewards -= np.median(rewards)
         rewards = np.arcsinh(rewards / (np.abs(rewards).mean() + 1e-9))
         priority = np.abs(rewards) + 0.3

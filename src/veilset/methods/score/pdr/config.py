@@ -6,11 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from veilset.methods.score.pdr.fitted import SCALERS, WEIGHTED_SUMS
+from veilset.methods.score.pdr.tokens import Rounding
 from veilset.methods.score.release.operators import OPERATORS
 from veilset.settings import Effort
 
 READABLE_OPERATORS = ("square", "log", "multiply", "divide", *WEIGHTED_SUMS)
-LEVELS = (2, 3, 4, 6, 8, 16, 32, 64)
+ROUNDINGS = (  # a new feature gets the first
+    *(Rounding(levels) for levels in (8, 2, 3, 4, 16, 32, 64)),
+    *(Rounding(levels, is_fitted=True) for levels in (2, 3, 4, 6)),
+)
 # A set with 8 degrees of freedom explains 8 / n of a group's variance by chance. For two groups that is an advantage
 # whose square is about this, divided by n.
 CHANCE_ADVANTAGE = 3.0
@@ -27,7 +31,7 @@ class PdrConfig:
 
     # The repairs
     may_remove: bool = False  # a feature may leave the set, and a formula takes the place of its operands
-    levels: tuple[int, ...] = ()  # each feature is rounded to one of these, and dependence is normalised HSIC
+    roundings: tuple[Rounding, ...] = ()  # each feature ends with one, and dependence is normalised HSIC
     aims: tuple[float, ...] = ()  # attack AUCs to which a constraint tightens, in place of the weighted reward
     sweeps: int = 3  # how often the constraint tightens in phase 1
 
@@ -74,11 +78,10 @@ class PdrConfig:
         return replace(
             published,
             may_remove=True,
-            levels=LEVELS,
+            roundings=ROUNDINGS,
             aims=tuple(aims),
             operators=READABLE_OPERATORS,
             rows=rows,
-            episodes=3 * published.episodes // 2,
             steps=40,
             updates=4,
             first_epsilon=0.7,

@@ -3,7 +3,7 @@
 A *cut* is a place among the sorted distinct values: that of the first value above the edge.
 """
 
-from bisect import bisect
+from bisect import bisect, insort
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -90,3 +90,25 @@ def level_edges(values: np.ndarray, levels: int) -> tuple[float, ...]:
     rounded = list(map(_round_between, distinct[lowest - 1].tolist(), distinct[highest].tolist()))
     edge_at = dict(zip(np.searchsorted(distinct, rounded).tolist(), rounded, strict=True))
     return tuple(edge_at[cut] for cut in _well_filled(edge_at, people))
+
+
+def best_cuts(cells: np.ndarray, target: np.ndarray, count: int) -> list[int]:
+    """This many of the edges between ordered cells, by their places, as a regression tree would choose them.
+
+    Each cut in turn is the one that explains most of the target, (rows, columns): with n rows and a mean of m on its
+    two sides, n₁ n₂ / (n₁ + n₂) × |m₁ − m₂|².
+    """
+    rows_below = np.concatenate([[0], np.cumsum(np.bincount(cells))])
+    sums = np.column_stack([np.bincount(cells, column) for column in target.T])
+    sums_below = np.vstack([np.zeros(target.shape[1]), np.cumsum(sums, axis=0)])
+    bounds = [0, len(sums)]
+    for _ in range(min(count, len(sums) - 1)):
+        free = np.setdiff1d(np.arange(len(sums)), bounds)
+        above = np.searchsorted(bounds, free)
+        start, stop = np.take(bounds, above - 1), np.take(bounds, above)
+        left, right = rows_below[free] - rows_below[start], rows_below[stop] - rows_below[free]
+        left_mean = (sums_below[free] - sums_below[start]) / left[:, None]
+        right_mean = (sums_below[stop] - sums_below[free]) / right[:, None]
+        explained = left * right / (left + right) * ((left_mean - right_mean) ** 2).sum(axis=1)
+        insort(bounds, int(free[explained.argmax()]))
+    return [bound - 1 for bound in bounds[1:-1]]

@@ -5,6 +5,8 @@ It is scored by generalised cross-validation, which takes milliseconds and has l
 
 import numpy as np
 
+from veilset.statistics import chi_squared_of_means
+
 RIDGE = 3.0  # as much prior as three rows: enough to make every Gram matrix invertible
 SIGNIFICANT = 12.0  # χ² that a cut or a formula must earn, as the best of hundreds tried on the same rows
 
@@ -54,14 +56,8 @@ def fit(bases: list[np.ndarray], target: np.ndarray) -> tuple[float, np.ndarray]
 
 
 def evidence(cells: np.ndarray, residual: np.ndarray) -> float:
-    """The χ² by which the cells' means explain the residuals, less its degrees of freedom.
-
-    That is Σ_c (Σ_{i in c} r_i)² / n_c / var(r) − (cells − 1), for `cells` (rows,) and `residual` (rows, columns).
-    """
-    counts = np.bincount(cells)
-    sums = np.stack([np.bincount(cells, column) for column in residual.T])
-    explained = (sums**2).sum(axis=0) / np.maximum(counts, 1)
-    return float(explained.sum() / max(residual.var(axis=0).sum(), 1e-12) - ((counts > 0).sum() - 1))
+    """The χ² by which the means of the cells, (rows,), explain the residuals, (rows, columns), beyond chance."""
+    return chi_squared_of_means(cells, residual).debiased
 
 
 def interactions(ranked: np.ndarray, residual: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from veilset import limits
-from veilset.methods.score.release.formula import Column, Formula, Lookup, Scale, Sum, children
+from veilset.methods.score.release.formula import Column, Formula, Lookup, Scale, Sum
 from veilset.methods.score.release.operators import LARGEST, bounded
 
 MOST_CATEGORIES = 200
@@ -75,14 +75,25 @@ def sum_weights(terms: np.ndarray, target: np.ndarray, sensitive: np.ndarray, ca
     return weights / spreads * spreads[strongest] / (weights[strongest] or 1)
 
 
-def terms_in(*operands: Formula) -> list[Formula]:
-    """Of the operands' sum, each once."""
-    parts = (children(operand) if isinstance(operand, Sum) else (operand,) for operand in operands)
-    return list(dict.fromkeys(term for part in parts for term in part))
+def _joined(lookups: list[tuple[float, Lookup]]) -> Lookup:
+    """The weighted sum of lookups of one column, as one table."""
+    first = lookups[0][1]
+    total = sum(weight * np.array([*dict(node.table).values(), node.other, node.missing]) for weight, node in lookups)
+    *values, other, missing = (short(value, 2) for value in np.ravel(total).tolist())
+    table = tuple(zip(dict(first.table), values, strict=True))
+    return Lookup(column=first.column, table=table, other=other, missing=missing)
 
 
 def weighted_sum(terms: list[Formula], weights: np.ndarray) -> Formula:
-    """With weights of two digits, and the term of weight 1 first."""
-    rounded = [(short(weight, 2), term) for weight, term in zip(weights.tolist(), terms, strict=True)]
-    weighted = sorted((pair for pair in rounded if pair[0]), key=lambda pair: pair[0] != 1)
-    return Sum(terms=tuple(weighted)) if len(weighted) > 1 else terms[0]
+    """With constants of two digits, and one table for each category."""
+    lookups: dict[str, list[tuple[float, Lookup]]] = {}
+    weighted: list[tuple[float, Formula]] = []
+    for weight, term in zip(weights.tolist(), terms, strict=True):
+        if isinstance(term, Lookup):
+            lookups.setdefault(term.column, []).append((weight, term))
+        elif short(weight):
+            weighted.append((short(weight, 2), term))
+    weighted += [(1.0, _joined(of_column)) for of_column in lookups.values()]
+    if len(weighted) < 2:
+        return weighted[0][1] if weighted else terms[0]
+    return Sum(terms=tuple(sorted(weighted, key=lambda pair: pair[0] < 0)))

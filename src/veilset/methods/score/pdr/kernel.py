@@ -9,15 +9,15 @@ one in one feature costs only that feature's tables. docs/methods/pdr.md derives
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import combinations
+from itertools import combinations, combinations_with_replacement, pairwise
 
 import numpy as np
-from scipy.special import ndtr
 
 from veilset.data.labels.label import Label
 from veilset.methods.score.learn.scorecard import measured_groups
 from veilset.methods.score.pdr import downstream
 from veilset.methods.score.pdr.tokens import Feature, FeatureSet
+from veilset.statistics import auc_at, cross_table
 
 # With it, the dependence of four sets of Adult's columns lay within 0.013 of the AUC of boosted trees, and not under
 # it by more than 0.001. With 50, it read up to 0.007 too low.
@@ -54,8 +54,8 @@ def _explained_by_ranks(prediction: np.ndarray, label: np.ndarray) -> float:
 
     That is in proportion to (2 × AUC − 1)².
     """
-    lowest, span = prediction.min(), max(np.ptp(prediction), 1e-12)
-    cells = ((prediction - lowest) * (RANK_BINS / span)).astype(np.intp)
+    bin_width = max(np.ptp(prediction), 1e-12) / RANK_BINS
+    cells = ((prediction - prediction.min()) / bin_width).astype(np.intp)
     counts = np.bincount(cells)
     ranks = (np.cumsum(counts) - counts / 2) / len(cells)
     return float(12 * (ranks @ np.bincount(cells, label)) ** 2 / len(cells))
@@ -86,7 +86,7 @@ class Groups:
         """
         r_squared = explained / self.squares / self.known_shares  # rows without a label hold zeros, which dilute it
         squared_distance = r_squared / np.maximum(1 - r_squared, 1e-9) / (self.shares * (1 - self.shares))
-        aucs = ndtr(np.sqrt(np.maximum(squared_distance, 0) / 2))
+        aucs = auc_at(squared_distance)
         means = [part.mean() for part in np.split(aucs, self.column_starts)]
         return float(max(*means, (aucs - 1 / np.sqrt(self.sizes)).max()))
 
@@ -116,7 +116,7 @@ class KernelRidge:
     def _block(self, first: Feature, second: Feature) -> np.ndarray:
         """The centred Gram matrix of one feature's steps with another's."""
         a, b = self.steps(first), self.steps(second)
-        table = np.bincount(a.cells * b.levels + b.cells, minlength=a.levels * b.levels).reshape(a.levels, b.levels)
+        table = cross_table(a.cells, b.cells, (a.levels, b.levels))
         return _by_step(_by_step(table).T).T - np.outer(a.sums, b.sums) / self.rows
 
     def _interaction(self, first: Feature, second: Feature) -> np.ndarray:
@@ -142,14 +142,17 @@ class KernelRidge:
         by_chance = (freedom + CHANCE * np.sqrt(2 * freedom)) * self.groups.squares / self.rows
         return np.maximum(by_cells - by_margins - by_chance, 0)
 
-    def _gram(self, features: FeatureSet) -> np.ndarray:
+    def _spans(self, features: FeatureSet) -> list[slice]:
+        """Where each feature's steps stand among those of the set."""
         ends = np.cumsum([self.steps(feature).levels - 1 for feature in features]).tolist()
-        spans = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
-        gram = np.empty((ends[-1], ends[-1]))
-        for i, first in enumerate(features):
-            for second, span in zip(features[i:], spans[i:], strict=True):
-                block = self.block(first, second)
-                gram[spans[i], span], gram[span, spans[i]] = block, block.T
+        return [slice(start, end) for start, end in pairwise([0, *ends])]
+
+    def _gram(self, features: FeatureSet) -> np.ndarray:
+        spans = self._spans(features)
+        gram = np.empty((spans[-1].stop, spans[-1].stop))
+        for (first, rows), (second, columns) in combinations_with_replacement(zip(features, spans, strict=True), 2):
+            block = self.block(first, second)
+            gram[rows, columns], gram[columns, rows] = block, block.T
         return gram
 
     def measure(self, features: FeatureSet) -> tuple[float, float]:
@@ -157,30 +160,37 @@ class KernelRidge:
         gram = self._gram(features)
         return self._r_squared(features, gram), self._dependence(features, gram)
 
-    def _predicted(self, features: FeatureSet, weights: np.ndarray) -> np.ndarray:
-        """Φw, up to a constant."""
-        prediction, start = np.zeros(self.rows), 0
-        for steps in map(self.steps, features):
-            rises = weights[start : start + steps.levels - 1] / np.sqrt(max(steps.levels - 1, 1))
-            prediction += np.concatenate([[0], np.cumsum(rises)]).take(steps.cells)
-            start += steps.levels - 1
-        return prediction
-
     def _r_squared(self, features: FeatureSet, gram: np.ndarray) -> float:
-        """The weights w = (ΦᵀΦ + λI)⁻¹ Φᵀy explain the sum of squares wᵀΦᵀy + λ wᵀw.
-
-        A binary target is judged by its AUC, so there the prediction's ranks do the explaining. Squared error would
-        hardly reward a feature that only orders the unlikely cases.
-        """
+        """With V = (ΦᵀΦ + λI)⁻¹, the weights w = VΦᵀy explain the sum of squares wᵀΦᵀy + λ wᵀw."""
         ridge = downstream.RIDGE
         moments = np.vstack([self.steps(feature).target_moments for feature in features])
         inverse = np.linalg.inv(gram + ridge * np.eye(len(gram)))
         weights = inverse @ moments
         explained = (weights * moments + ridge * weights**2).sum(axis=0)
         for column in self.binary_columns:
-            explained[column] = _explained_by_ranks(self._predicted(features, weights[:, column]), self.target[column])
+            explained[column] = self._explained_of_binary(features, inverse, weights[:, column], self.target[column])
         freedom = len(gram) - ridge * np.trace(inverse)
         return downstream.r_squared(self.target_squares - explained.sum(), self.target_squares, freedom, self.rows)
+
+    def _explained_of_binary(
+        self, features: FeatureSet, inverse: np.ndarray, weights: np.ndarray, label: np.ndarray
+    ) -> float:
+        """A binary target is judged by its AUC, so the prediction's ranks do the explaining.
+
+        Squared error would hardly pay for a feature that only orders the unlikely cases. But ranks would pay noise for
+        the luck with which it breaks ties. So feature j joins the prediction only if what it adds to the others,
+        w_jᵀ (V_jj)⁻¹ w_j, is a significant χ² at the label's variance of 1. Else it earns just that sum of squares.
+        """
+        prediction, by_weak_features = np.zeros(self.rows), 0.0
+        for steps, span in zip(map(self.steps, features), self._spans(features), strict=True):
+            added = weights[span] @ np.linalg.solve(inverse[span, span], weights[span])
+            freedom = steps.levels - 1 - downstream.RIDGE * np.trace(inverse[span, span])
+            if added - freedom < downstream.SIGNIFICANT:
+                by_weak_features += added
+            else:
+                rises = weights[span] / np.sqrt(steps.levels - 1)
+                prediction += np.concatenate([[0], np.cumsum(rises)]).take(steps.cells)
+        return _explained_by_ranks(prediction, label) + by_weak_features
 
     def _dependence(self, features: FeatureSet, gram: np.ndarray) -> float:
         """Of a group's indicator s, the set explains sᵀK (K + λI)⁻¹ s, with K = ΦΦᵀ, and each pair its interaction.

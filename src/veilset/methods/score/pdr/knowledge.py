@@ -10,6 +10,7 @@ from veilset.methods.score.pdr.moves import Moves
 from veilset.methods.score.pdr.objective import Record, objectives, pareto_front
 from veilset.methods.score.pdr.simplify import simplified
 from veilset.methods.score.pdr.space import Space, statistics
+from veilset.methods.score.pdr.starts import starting_sets
 from veilset.methods.score.pdr.tokens import FeatureSet
 from veilset.progress import NO_BARS, Progress
 
@@ -58,14 +59,12 @@ def _step(moves: Moves, agents: list[Agent], epsilon: float) -> tuple[FeatureSet
 
 
 def explore(space: Space, rng: np.random.Generator, progress: Progress = NO_BARS) -> list[Record]:
-    """The knowledge base: the original set, and then the set after each step.
+    """The knowledge base: the starting sets, and then the set after each step.
 
     As published, each episode starts from the original set. Under a constraint, it starts from the best set so far at
-    its own ceiling, simplified. The base then also begins with each column alone, which a tight ceiling may allow.
+    its own ceiling, simplified.
     """
-    config, records = space.config, [space.measure(space.original)]
-    if config.aims:
-        records += [space.measure((feature,)) for feature in space.original]
+    config, records = space.config, starting_sets(space)
     starts, moves_from = pareto_front(records), cache(partial(Moves, space))
     agents = [Agent(config, rng) for _ in ("head", "operator", "tail")]
     episodes = objectives(config, config.episodes, config.sweeps)

@@ -28,3 +28,8 @@ class Operands:
         """Each input as a number. A sensitive category is numbered by itself, as the target may not tell its groups."""
         goal = {name: self.private if name in self.only_inside else self.target for name in self.inputs.columns}
         return {column.name: fitted.as_number(column, goal[column.name][:, 0], self.person) for column in self.inputs}
+
+    @cached_property
+    def proxies(self) -> dict[str, Formula]:
+        """Each input as a number that keeps what it tells of the attribute: a category is numbered by that."""
+        return {column.name: fitted.as_number(column, self.private[:, 0], self.person) for column in self.inputs}

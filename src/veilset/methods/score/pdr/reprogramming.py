@@ -43,7 +43,7 @@ def outputs_of(space: Space, record: Record) -> Outputs:
 
 
 def space_of(rows: Operands, config: PdrConfig, seed: int) -> Space:
-    return (RoundedSpace if config.levels else Space)(rows, config, seed)
+    return (RoundedSpace if config.roundings else Space)(rows, config, seed)
 
 
 def second_phase(space: Space, records: Sequence[Record], rng: np.random.Generator, progress: Progress) -> list[Record]:

@@ -11,7 +11,7 @@ from veilset.methods.score.pdr.objective import Record
 from veilset.methods.score.pdr.operands import Operands
 from veilset.methods.score.pdr.tokens import Feature, FeatureSet, Vocabulary, as_set
 from veilset.methods.score.release.evaluate import Evaluator
-from veilset.methods.score.release.formula import Call, Formula
+from veilset.methods.score.release.formula import Call, Formula, Lookup
 
 MOST_KNOWN_FORMULAS = 500  # whose values stay in memory
 
@@ -47,11 +47,12 @@ class Space:
 
     def __init__(self, rows: Operands, config: PdrConfig, seed: int) -> None:
         self.sample, self.config, self.seed = Operands(rows.data, config.rows), config, seed
+        self.rows = rows
         self.evaluate = Evaluator(self.sample.inputs, MOST_KNOWN_FORMULAS)
         inputs = [formula for name, formula in rows.numbers.items() if name not in rows.only_inside]
         inputs = _most_relevant(inputs, self.evaluate, self.sample.target, config.columns)
         self.columns = inputs + [rows.numbers[name] for name in rows.only_inside]
-        self.vocabulary = Vocabulary(config.operators, len(self.columns), config.levels)
+        self.vocabulary = Vocabulary(config.operators, len(self.columns), config.roundings)
         self.bare = as_set((token,) for token in self.vocabulary.columns)
         self.only_inside = self.bare[len(inputs) :]
         self.original = self.bare[: len(inputs)]
@@ -62,15 +63,22 @@ class Space:
         if len(body) == 1:
             return self.columns[body[0] - self.vocabulary.columns.start]
         name = self.vocabulary.operators[body[-1]]
-        operands = tuple(self.formula(operand) for operand in self.vocabulary.operands(body))
-        if name in fitted.SCALERS:
-            return fitted.scaler(name, operands[0], self.evaluate(operands[0]))
         if name in fitted.WEIGHTED_SUMS:
-            terms = fitted.terms_in(*operands)
+            terms = list(dict.fromkeys(self._terms(body)))
             values = np.stack([self.evaluate(term) for term in terms])
             weights = fitted.sum_weights(values, self.sample.target, self.sample.private, fitted.WEIGHTED_SUMS[name])
             return fitted.weighted_sum(terms, weights)
+        operands = tuple(self.formula(operand) for operand in self.vocabulary.operands(body))
+        if name in fitted.SCALERS:
+            return fitted.scaler(name, operands[0], self.evaluate(operands[0]))
         return Call(name=name, args=operands)
+
+    def _terms(self, body: Feature) -> list[Formula]:
+        """Of a weighted sum and the sums within it. A category is there twice: numbered by target and by attribute."""
+        if self.vocabulary.operators.get(body[-1]) in fitted.WEIGHTED_SUMS:
+            return [term for operand in self.vocabulary.operands(body) for term in self._terms(operand)]
+        formula = self.formula(body)
+        return [formula, self.rows.proxies[formula.column]] if isinstance(formula, Lookup) else [formula]
 
     def _described(self, feature: Feature) -> np.ndarray:
         """The statistics by which the agents know it."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 from veilset.methods.score.pdr.fitted import SCALERS, WEIGHTED_SUMS
 from veilset.methods.score.release.operators import OPERATORS
@@ -14,6 +15,11 @@ ARITIES = {name: operator.arity for name, operator in OPERATORS.items()}
 ARITIES |= dict.fromkeys(SCALERS, 1) | dict.fromkeys(WEIGHTED_SUMS, 2)
 
 
+class Rounding(NamedTuple):
+    levels: int
+    is_fitted: bool = False  # whether the edges lie where the target steps, or else at even steps of the ranks
+
+
 class Vocabulary:
     """The tokens of one search, in this order: markers, operators, columns, roundings.
 
@@ -21,12 +27,12 @@ class Vocabulary:
     and what stands before it is the feature's *body*.
     """
 
-    def __init__(self, operators: Sequence[str], columns: int, levels: Sequence[int] = ()) -> None:
+    def __init__(self, operators: Sequence[str], columns: int, roundings: Sequence[Rounding] = ()) -> None:
         self.operators = dict(enumerate(operators, EOS + 1))
         first_column = max(self.operators) + 1
         self.columns = range(first_column, first_column + columns)
-        self.roundings = dict(enumerate(levels, self.columns.stop))
-        self.size = self.columns.stop + len(levels)
+        self.roundings = dict(enumerate(roundings, self.columns.stop))
+        self.size = self.columns.stop + len(roundings)
 
     def arity(self, token: int) -> int:
         """How many operands the token takes. A column takes none."""
@@ -43,11 +49,10 @@ class Vocabulary:
         return tuple(token for token in feature if token not in self.roundings)
 
     def rounded(self, feature: Feature, like: Feature = ()) -> Feature:
-        """With one rounding at its end: its own, or else that of `like`, or else the middle one."""
+        """With one rounding at its end: its own, or else that of `like`, or else the first."""
         if not self.roundings:
             return feature
-        usual = min(self.roundings) + len(self.roundings) // 2
-        rounding = next(token for token in (feature[-1], *like[-1:], usual) if token in self.roundings)
+        rounding = next(token for token in (feature[-1], *like[-1:], *self.roundings) if token in self.roundings)
         return (*self.body(feature), rounding)
 
     def start_of(self, feature: Feature, end: int) -> int:
