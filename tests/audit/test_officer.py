@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import tomllib
 
 import numpy as np
@@ -130,7 +131,7 @@ def test_fit_leaves_a_known_column_out_and_judges_beside_it():
 
 @pytest.mark.usefixtures("few_attackers")
 def test_next_month(cli, table_run, tmp_path):
-    before = {file: file.read_bytes() for file in table_run.iterdir()}
+    table_run = shutil.copytree(table_run, tmp_path / "run")
     new = generated.loans(3000, seed=5).with_row_index("customer")
     new.write_csv(tmp_path / "new.csv")
     assert cli("audit", tmp_path / "new.csv", "--run", table_run, "--out", tmp_path / "out").code == 0
@@ -138,7 +139,7 @@ def test_next_month(cli, table_run, tmp_path):
     assert (audit["release_hash"], audit["columns"], list(audit["utility"])) == (run.hash, ["repaid_score"], ["repaid"])
     page = (tmp_path / "out/report.html").read_text("utf-8")
     assert f"<td>{run.audit.sensitive['sex'].attack_auc:.3f} <span" in page.partition("On the new rows")[2]
-    assert before == {file: file.read_bytes() for file in table_run.iterdir()}
+    assert (run.verdict, len(run.renewals)) == ("PASS", 1)
     changed = new.with_columns(sex=pl.col("late_payments") > 0)
     assert (
         veilset.audit_table(changed.drop("sex"), labels=changed["customer", "sex"].reverse(), run=run).verdict == "FAIL"
