@@ -19,7 +19,9 @@ from veilset.methods.columns.release.channel import Channel
 from veilset.methods.columns.release.states import Arrays
 
 SCORED_ROWS = 25_000  # draws of the validation rows
-ROUNDS = 160  # of boosting, shared among the groups
+DRAWS = 2  # of the pool. With one, the student finds a tenth less on Adult
+ROUNDS, FEWEST_ROUNDS = 120, 40  # of boosting: for all groups together, and for each
+STUDENTS_SHARE = 0.75  # of the advantage that the audit's informed attacker reaches, on Adult and the census
 
 
 def _released(channels: Sequence[Channel], states: Arrays, rng: np.random.Generator) -> Arrays:
@@ -31,13 +33,15 @@ def _released(channels: Sequence[Channel], states: Arrays, rng: np.random.Genera
 
 def _guesses(x: np.ndarray, is_category: Sequence[bool], soft_labels: np.ndarray) -> np.ndarray:
     """(other rows, groups): the first rows of `x` have `soft_labels`."""
-    rounds = max(ROUNDS // soft_labels.shape[1], 30)
+    rounds = max(ROUNDS // soft_labels.shape[1], FEWEST_ROUNDS)
 
     def student(soft_label: np.ndarray) -> np.ndarray:
         model = HistGradientBoostingRegressor(
-            learning_rate=max(8 / rounds, 0.1),
+            learning_rate=max(10 / rounds, 0.15),
             max_iter=rounds,
-            min_samples_leaf=100,
+            max_leaf_nodes=96,
+            min_samples_leaf=60,
+            l2_regularization=5,
             categorical_features=is_category,
             early_stopping=False,
         )
@@ -55,7 +59,7 @@ def forecast(
     rng: np.random.Generator,
 ) -> float:
     """The attack AUC of the worst sensitive column, alone or as what it adds to the known cells."""
-    validation, taught = data.split.validation, np.flatnonzero(~pool.held_out)
+    validation, taught = data.split.validation, np.tile(np.flatnonzero(~pool.held_out), DRAWS)
     copies = max(SCORED_ROWS // len(validation), 1)
     scored = np.tile(validation, copies)
     states = {name: cells[np.concatenate([taught, scored])] for name, cells in pool.states.items()}
@@ -88,4 +92,5 @@ def forecast(
         alone = np.maximum(aucs(true_cells, hints[:0]), 0.5)
         together = aucs([*released.items(), *true_cells], hints)
         views.append(0.5 + (together - alone) / (2 * np.maximum(1 - alone, 0.05)))
-    return max(float(view[attribute[is_measured] == i].mean()) for view in views for i in set(attribute[is_measured]))
+    worst = max(float(view[attribute[is_measured] == i].mean()) for view in views for i in set(attribute[is_measured]))
+    return 0.5 + (worst - 0.5) / STUDENTS_SHARE

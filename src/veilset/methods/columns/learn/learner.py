@@ -31,11 +31,11 @@ from veilset.store.keyed import Key
 from veilset.trial import Trial
 
 # For each effort: the share of the usual training steps, and how often the strength may be corrected.
-EFFORTS = {"quick": (0.5, 1), "normal": (1.0, 2), "thorough": (2.5, 4)}
+EFFORTS = {"quick": (0.5, 1), "normal": (1.0, 2), "thorough": (2.5, 3)}
 # A first guess at the strength for an advantage, from Adult and the census. The forecast corrects it for each table.
-SIGNAL_SHARE = 0.2  # of the squared distance. The rest is for what the signal misses, which only soft draws can lower
-INVERSE_TEMPERATURE, COLDEST = 6.0, 1.5  # for each unit of advantage, and at most
-ON_TARGET = 0.1  # the share of the advantage by which a forecast may miss. Its own error is about as large
+SIGNAL_SHARE = 0.05  # of the squared distance. The rest is for what the signal misses, which only soft draws can lower
+INVERSE_TEMPERATURE, COLDEST = 3.3, 1.5  # for each unit of advantage, and at most
+ON_TARGET = 0.15  # the share of the advantage by which a forecast may miss. Its own error is about as large
 PEOPLE_A_STATE = 5  # fitting people. With fewer, the duals are mostly sampling error, and no audit can measure its leak
 
 
@@ -77,7 +77,7 @@ class Releases:
         return len(np.unique(self.data.split.person[self.data.split.fit])) >= PEOPLE_A_STATE * states
 
     def aimed(self, aim: float, corrections: int) -> Columns:
-        """For an attack AUC of `aim`. The advantage is about proportional to the one that a strength is meant for."""
+        """For an attack AUC of `aim`. The leak grows about in step with the inverse temperature."""
         if aim >= 1 or not self._has_rows_to_learn():
             return self.at(None)
         mechanisms, wanted = self.mechanisms, max(aim - 0.5, 0.005)
@@ -90,13 +90,13 @@ class Releases:
                 ratio = wanted / max(mechanisms.forecast(channels) - 0.5, 1e-3)
                 if abs(ratio - 1) <= ON_TARGET:
                     break
-                advantage = min(advantage * float(np.clip(ratio, 0.5, 2)), 0.48)
+                advantage = min(advantage * float(np.clip(ratio, 1 / 3, 3)), 0.48)
                 channels = mechanisms.channels_at(strength_at(advantage))
             return self._release(mechanisms.finished(channels, strength_at(advantage)))
 
 
 def aim_for(limit: Limit) -> float:
-    """Three of the audit's standard errors under the limit: two for its interval, and one for luck.
+    """Three and a half of the audit's standard errors under the limit: two for its interval, and the rest for luck.
 
     A miss is dearer than caution, since stand-ins pay for it with whole rows. Few rows would leave nothing to aim at,
     so half of the advantage is always used.
@@ -104,7 +104,7 @@ def aim_for(limit: Limit) -> float:
     even_odds = min(limit.aims())
     if limit.settings.margin is not None:
         return even_odds
-    return max(even_odds - (limit.auc - even_odds) / 2, (limit.auc + 0.5) / 2)
+    return max(even_odds - 0.75 * (limit.auc - even_odds), (limit.auc + 0.5) / 2)
 
 
 def _notices(releases: Releases, data: Dataset) -> Iterator[str]:

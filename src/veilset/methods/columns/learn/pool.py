@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
+from veilset import parallel
 from veilset.data.dataset import Dataset
-from veilset.data.synthesis import by_trees
+from veilset.data.synthesis import by_regressions, by_trees
 from veilset.methods.columns.learn.structure import Structure
 from veilset.methods.columns.learn.teacher import Teacher
 from veilset.methods.columns.release.cells import as_floats
@@ -36,7 +37,10 @@ class Pool:
         is_category = np.array([not structure.is_ordered(name) for name in real])
         codes = np.column_stack([label.codes[fit] for label in groups.labels])
         crossed = np.unique(codes, axis=0, return_inverse=True)[1]
-        made_up = np.take_along_axis(cells, by_trees(cells, is_category, crossed, MADE_UP, rng), axis=0)
+        # Rows from trees keep all structure, and those from regressions lack the real rows' sampling error.
+        makers = zip((by_trees, by_regressions), rng.spawn(2), strict=True)
+        donors = parallel.each(lambda job: job[0](cells, is_category, crossed, MADE_UP // 2, job[1]), makers)
+        made_up = np.take_along_axis(cells, np.vstack(list(donors)), axis=0)
 
         of_real = teacher.probabilities.copy()
         of_real[fit] += LABELS_SHARE * (groups.indicators(of_real) - of_real)[fit]
