@@ -1,10 +1,10 @@
 from .api.apply import apply as apply
 from .api.audit import audit_table as audit_table
 from .api.compare import compare as compare
+from .api.demo import demo as demo
 from .api.export import apply_spark as apply_spark
 from .api.export import export as export
 from .api.export import to_sql as to_sql
-from .api.fit import demo as demo
 from .api.fit import fit as fit
 from .api.predict import predict as predict
 from .api.run import Run as Run

@@ -1,7 +1,6 @@
-"""Read, split, learn, save, load, apply, audit: `fit`, and the demos."""
+"""Read, split, learn, save, load, apply, audit: `fit`."""
 
 from pathlib import Path
-from typing import Literal
 
 import polars as pl
 
@@ -11,7 +10,6 @@ from veilset.api.one_release import audit_once, on_whole_file
 from veilset.api.run import PathLike, Run, as_run, limits_of
 from veilset.audit import provenance
 from veilset.audit.threats import ids_and_order
-from veilset.data import generated
 from veilset.data.formats.tables import Data
 from veilset.data.labels.joins import read_labels
 from veilset.data.labels.roles import Names, Roles, as_names
@@ -173,43 +171,3 @@ def _run_of(audited: Audited, job: Job, sent: Run | None, flags: dict[str, bool]
             run_folder.FITTED: to_npz(FittedRows.of(run.key, rows, data).arrays),
         }
     )
-
-
-def demo(
-    kind: Literal["tables", "images"] = "tables",
-    out: PathLike | None = None,
-    *,
-    overwrite: bool = False,
-    progress: Progress = NO_BARS,
-) -> Run:
-    """Fit and audit on generated data. It needs no download.
-
-    Args:
-        kind: Loans in a table, or images of shapes.
-        out: The run folder to write.
-        overwrite: Replace an earlier run in `out`.
-        progress: Receives stages and notices.
-
-    Returns:
-        The `Run`.
-
-    Example:
-        import veilset
-
-        assert veilset.demo("tables").verdict == "PASS"
-    """
-    if kind not in ("tables", "images"):
-        raise InputError(f"There is no demo '{kind}'. Choose from: tables, images.")
-    if out is not None:
-        check_folder_is_free(Path(out), overwrite=overwrite, marker=run_folder.MANIFEST)
-    if kind == "tables":
-        run = fit(generated.loans(), target="repaid", sensitive="sex", effort="quick", progress=progress)
-    else:
-        options = ImageOptions(encoder="small", size=32, epochs=6, gallery=True)
-        run = fit(
-            generated.shapes(), target="shape", sensitive="colour", effort="quick", images=options, progress=progress
-        )
-    run = run.with_audit(run.audit.model_copy(update={"generated_data": True}))
-    if out is not None:
-        run.save(out, overwrite=overwrite)
-    return run
