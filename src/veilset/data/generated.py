@@ -1,10 +1,37 @@
-"""Made-up data for the demos. No real person is behind any row or picture."""
+"""Made-up data for the demos and the tutorial. No real person is behind any row or picture."""
 
 import io
 
 import numpy as np
 import polars as pl
 from PIL import Image, ImageDraw
+
+
+def survey(rows: int = 5_000, seed: int = 0) -> pl.DataFrame:
+    """The tutorial's survey on work and well-being. Hours, health and visits to a doctor give `disability` away."""
+    rng = np.random.default_rng(seed)
+    age = rng.integers(20, 65, rows)
+    education = rng.choice(3, rows, p=[0.3, 0.4, 0.3])
+    is_disabled = rng.logistic(size=rows) < -1.2 + 0.01 * (age - 42)
+    is_working = rng.logistic(size=rows) < 1.6 + 0.4 * education - 0.9 * is_disabled
+    hours = np.clip(5 * np.rint(rng.normal(38 - 5 * is_disabled, 8) / 5), 10, 60)
+    health = np.clip(np.rint(rng.normal(3.8 - 0.8 * is_disabled - 0.015 * (age - 42), 0.9)), 1, 5)
+    doctor_visits = np.minimum(rng.poisson(np.exp(1.0 + 0.4 * is_disabled - 0.15 * health)), 8)
+    satisfaction = np.clip(np.rint(rng.normal(3.6 + 0.6 * health + 0.8 * is_working + 0.3 * education, 1.6)), 0, 10)
+    return pl.DataFrame(
+        {
+            "pid": 10_001 + np.arange(rows),
+            "age": age,
+            "region": rng.choice(["north", "east", "south", "west"], rows),
+            "education": np.array(["basic", "secondary", "university"])[education],
+            "works": np.where(is_working, "yes", "no"),
+            "hours": np.where(is_working, hours, 0).astype(int),
+            "health": health.astype(int),
+            "doctor_visits": doctor_visits,
+            "satisfaction": satisfaction.astype(int),
+            "disability": np.where(is_disabled, "yes", "no"),
+        }
+    )
 
 
 def loans(rows: int = 12_000, seed: int = 0) -> pl.DataFrame:
@@ -52,6 +79,7 @@ def shapes(rows: int = 3_000, size: int = 32, seed: int = 0) -> pl.DataFrame:
         else:
             draw.rectangle((x - radius, y - radius / 4, x + radius, y + radius / 4), fill)
             draw.rectangle((x - radius / 4, y - radius, x + radius / 4, y + radius), fill)
-        image.save(buffer := io.BytesIO(), "PNG")
+        buffer = io.BytesIO()
+        image.save(buffer, "PNG")
         images.append(buffer.getvalue())
     return pl.DataFrame({"image": images, "shape": np.where(is_disc, "disc", "cross"), "colour": colours[colour]})
