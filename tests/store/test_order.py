@@ -48,6 +48,16 @@ def test_an_order_that_tells_is_found(run, rows):
     assert causes(run, *rows.drop("s").iter_slices(1500))
 
 
+def test_a_proxy_as_the_second_key_of_many_blocks_is_refused_by_the_labels_and_else_gets_a_notice(run):
+    rows = NEW.sort(pl.col("born").dt.year(), "income")
+    assert causes(run, rows)
+    assert causes(run, NEW.sort("ward", "income").drop("s"))
+    watch = run.take(rows.drop("s"))[0].order
+    assert not watch.causes()
+    assert "sorted by 'income'" in watch.notices()[0]
+    assert not run.take(NEW)[0].order.notices()
+
+
 def test_two_dozen_sorted_rows_are_found_by_the_sensitive_column(run):
     assert causes(run, NEW.group_by("s", maintain_order=True).head(12)) == ["The order of the rows tells 's'."]
 

@@ -101,6 +101,8 @@ class Guards:
         """An index holds the order that the rows had before they were sampled or shuffled."""
         if causes := intake.order.causes():
             return [f"{cause} {self.how_to_shuffle}" for cause in causes]
+        for notice in intake.order.notices():
+            self.progress.notice(f"{notice} {self.how_to_shuffle}")
         numbers = self._row_numbers
         if numbers is None or (np.diff(numbers) == 1).all():
             return []

@@ -4,7 +4,7 @@ A recipient sees each row's position. Where the input still holds a sensitive co
 the position explains is measured directly. Where it does not, a `Predictor` of it from the inputs takes its place.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,11 +16,22 @@ from veilset.data.names import listed
 from veilset.data.repeats import row_hashes
 from veilset.data.types.kinds import is_flat
 from veilset.data.types.text import category_keys
-from veilset.store.order_statistics import BY_CHANCE, TELLING, dependence, explained_by_position, is_sorted
+from veilset.store.order_statistics import (
+    BY_CHANCE,
+    STRETCHES,
+    TELLING,
+    dependence,
+    explained_by_position,
+    is_second_key,
+    is_sorted,
+)
 from veilset.store.predictors import features_of, fit_predictors, largest_groups, predict
 from veilset.store.profile import Profile
 
 AT_AUDIT = 0.01  # the level at which the audited order is noted, so that a like order cannot just tip BY_CHANCE
+# A file that is sorted by age and then by income is an ordinary export. Where no label shows what that tells, it gets a
+# notice, and is refused only if its blocks are long enough to show in these.
+LONG_STRETCHES = (2, 8)
 KEPT_CELLS = 50_000  # of the proxies in each batch
 
 
@@ -68,8 +79,10 @@ class OrderWatch:
             step = max(cells.width * cells.height // KEPT_CELLS, 1)
             self._proxy_cells.append((rows.positions[::step], cells.gather_every(step)))
 
-    def leaks(self, row_numbers: np.ndarray | None = None, by_chance: float = BY_CHANCE) -> OrderLeaks:
-        """`row_numbers` give each row of the input another position.
+    def leaks(
+        self, row_numbers: np.ndarray | None = None, by_chance: float = BY_CHANCE, stretches: Sequence[int] = STRETCHES
+    ) -> OrderLeaks:
+        """`row_numbers` give each row of the input another position. `stretches` are those for the predictors.
 
         A predictor g that explains r² of the attribute s has R²(g | position) = r² × R²(s | position) where the rows
         were ordered by s. Where they were ordered by inputs, s follows less than that says. The worse reading stands.
@@ -92,9 +105,8 @@ class OrderWatch:
                 )
                 leaks.measured[name] = 1 if is_sorted(column) else max(shares)
         for i, predictor in enumerate(self.profile.predictors or ()):
-            share = explained_by_position(
-                signals[f"predicted {i}"].to_numpy(), signals["position"].to_numpy(), by_chance
-            )
+            predicted, positions = signals[f"predicted {i}"], signals["position"]
+            share = explained_by_position(predicted.to_numpy(), positions.to_numpy(), by_chance, stretches)
             name = predictor.sensitive
             leaks.predicted[name] = max(leaks.predicted.get(name, 0), share / predictor.r2)
         return leaks
@@ -104,7 +116,7 @@ class OrderWatch:
         cells = self._proxies_in_order(row_numbers)
         if names := [column.name for column in cells if is_sorted(column)]:
             return [f"The rows are sorted by {listed(names)}, which tells {listed(self.roles.sensitive)}."]
-        leaks = self.leaks(row_numbers)
+        leaks = self.leaks(row_numbers, stretches=LONG_STRETCHES if any(map(is_second_key, cells)) else STRETCHES)
         if names := [name for name, share in leaks.measured.items() if share > TELLING]:
             return [f"The order of the rows tells {listed(names)}."]
         absent = [name for name in self.roles.sensitive if name not in leaks.measured]
@@ -114,6 +126,12 @@ class OrderWatch:
         if names:
             return [f"The columns that tell {listed(names)} change along the rows, so their order may tell it too."]
         return []
+
+    def notices(self) -> list[str]:
+        names = [column.name for column in self._proxies_in_order(None) if is_second_key(column)]
+        if not names:
+            return []
+        return [f"Within blocks, the rows are sorted by {listed(names)}, so their order tells its true values."]
 
     def _allowed(self, name: str) -> float:
         """Inputs may change along the rows as they did in the audited ones, if the labels there showed it harmless.

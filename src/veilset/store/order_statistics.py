@@ -1,5 +1,7 @@
 """How much a row's position says about a column, and whether chance could have given as much."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 from scipy.special import chdtrc, gammaln
@@ -35,7 +37,9 @@ def explained_by_parts(signal: np.ndarray, parts: np.ndarray, by_chance: float) 
     return test.debiased / len(signal) if is_beyond_chance else 0
 
 
-def explained_by_position(signal: np.ndarray, positions: np.ndarray, by_chance: float = BY_CHANCE) -> float:
+def explained_by_position(
+    signal: np.ndarray, positions: np.ndarray, by_chance: float = BY_CHANCE, stretches: Sequence[int] = STRETCHES
+) -> float:
     """The most of the variance of `signal` that a row's stretch of the file, or its turn in a period, explains.
 
     `positions` rise. χ² holds only where each part expects five members of a rare group, whose share is about one over
@@ -46,7 +50,7 @@ def explained_by_position(signal: np.ndarray, positions: np.ndarray, by_chance: 
         return 0
     kurtosis = np.mean((signal - signal.mean()) ** 4) / signal.var() ** 2
     most_parts = rows / (5 * kurtosis)
-    layouts = [np.arange(rows) * count // rows for count in STRETCHES if count <= most_parts]
+    layouts = [np.arange(rows) * count // rows for count in stretches if count <= most_parts]
     layouts += [positions % period for period in PERIODS if period <= most_parts]
     return max((explained_by_parts(signal, parts, by_chance) for parts in layouts), default=0)
 
@@ -61,3 +65,12 @@ def is_sorted(column: pl.Series) -> bool:
         is_in_order, log_ways = values.is_sorted() or values.is_sorted(descending=True), np.log(2)
     log_orders = gammaln(len(values) + 1) - gammaln(counts + 1).sum()  # the multinomial coefficient
     return bool(is_in_order and log_ways - log_orders < np.log(BY_CHANCE))
+
+
+def is_second_key(column: pl.Series) -> bool:
+    """Whether numbers are sorted within blocks of rows: nineteen in twenty of their steps go one way."""
+    if column.dtype == pl.String:
+        return False
+    steps = np.diff(column.drop_nulls().to_numpy())
+    up, down = (steps > 0).sum(), (steps < 0).sum()
+    return bool(up + down > 20 * max(min(up, down), 1))
