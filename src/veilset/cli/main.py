@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from veilset import __version__
-from veilset.cli import experiments, learning, using
+from veilset.cli import example, experiments, learning, using
 from veilset.cli.terminal import complain, prepare_streams, say
 from veilset.errors import DriftError, InputError
 
@@ -15,6 +15,7 @@ BAD_INPUT = 2
 
 # Typer's own tracebacks would print local variables, and with them rows.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(example.commands)
 app.add_typer(learning.commands)
 app.add_typer(using.commands)
 app.add_typer(experiments.commands)
