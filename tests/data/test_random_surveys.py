@@ -89,8 +89,12 @@ def look(cell):
     pattern = re.sub(r"\d+", "#", cell)
     if pattern != "#.#":
         return pattern
-    decimals = len(cell.partition(".")[2])
-    return f"{decimals} decimals" if decimals < 4 else f"single: {float(np.float32(cell)) == float(cell)}"
+    number = float(cell)
+    is_single = float(np.float32(number)) == number
+    shortest = str(np.float32(number) if is_single else number)
+    decimals = min(len(shortest.partition(".")[2]), 6)
+    is_padded = len(cell.partition(".")[2]) > decimals  # as 62.47999954 is
+    return f"{decimals} decimals, in single precision" if is_padded else f"{decimals} decimals"
 
 
 def content_of(path):
