@@ -1,4 +1,7 @@
-"""What a change costs, in logits: for the cell itself, for what the columns have in common, and for the targets."""
+"""What a change costs, in logits: for the cell itself, for what the columns have in common, and for the targets.
+
+The costs are choices of what matters, and only their ratios count: training scales them all by its inverse temperature.
+"""
 
 from collections.abc import Sequence
 
@@ -19,7 +22,7 @@ FACTORS = 12
 
 
 def change_costs(structure: Structure, name: str) -> np.ndarray:
-    """New states by old ones."""
+    """(new states, old states)."""
     shares = structure.shares[name]
     costs = np.full((len(shares),) * 2, CHANGE)
     if structure.is_ordered(name):
@@ -43,10 +46,8 @@ def common_factors(structure: Structure, names: Sequence[str]) -> np.ndarray:
     A factor counts by how much of it several columns share. A row that keeps its place on these factors keeps what its
     cells have in common, which is what most later questions ask about.
     """
-    cells, shares = (
-        structure.one_hot({name: structure.states[name] for name in names}),
-        np.concatenate([structure.shares[name] for name in names]),
-    )
+    cells = structure.one_hot({name: structure.states[name] for name in names})
+    shares = np.concatenate([structure.shares[name] for name in names])
     scale = 1 / np.sqrt(shares + 0.002)  # rare states would otherwise get factors of their own
     _, spread, loadings = randomized_svd(cells * scale, min(FACTORS + 1, *cells.shape), random_state=0)
     shared = np.maximum(spread[1:] ** 2 / cells.shape[0] - 1, 0)  # the first is the constant; 1 is a column's own
@@ -65,7 +66,6 @@ def target_factors(structure: Structure, names: Sequence[str], targets: Sequence
         codes, is_ordered = label.codes[rows], label.values is not None or len(label.groups) == 2
         commonest = np.argsort(-label.counts(), kind="stable")[:FACTORS]
         answers = [codes > cut for cut in range(len(label.groups) - 1)] if is_ordered else codes == commonest[:, None]
-        effects += [
-            LogisticRegression(C=0.3, max_iter=300).fit(cells[rows], one).coef_[0] for one in answers if one.std()
-        ]
+        for answer in (answer for answer in answers if answer.std()):
+            effects.append(LogisticRegression(C=0.3, max_iter=300).fit(cells[rows], answer).coef_[0])
     return np.reshape(effects, (-1, cells.shape[1])).T * np.sqrt(TARGETS / max(len(effects), 1))

@@ -30,32 +30,42 @@ def _features(structure: Structure, name: str) -> Iterator[np.ndarray]:
     yield from (structure.values[child] for child in structure.recodes_of(name))
 
 
+def _p_value(statistic: np.ndarray, variance: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """Of a statistic with mean 0 and this `variance` by chance, shaped like a χ² of so many degrees of `freedom`."""
+    freedom = np.maximum(freedom, 1)
+    return chi2.sf(freedom + statistic * np.sqrt(2 * freedom / np.maximum(variance, 1e-12)), freedom)
+
+
 def _explained(states: np.ndarray, size: int, feature: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
-    """By state: how much rows with an equal feature agree in their outcomes, where that is beyond chance."""
+    """(size,): for each state, the variance of the outcomes that `feature` explains within it, if beyond chance.
+
+    states, feature: (rows,). outcomes: (rows, directions). A *cell* holds the rows of one state with one value of the
+    feature. With y centred within its state, a cell of n rows adds the U-statistic Σ_(i≠j) y_i y_j / (n − 1). That has
+    the mean 0 where the feature tells nothing, even for cells of two rows, and the variance 2 Σ_(i≠j) y_i² y_j² / (n −
+    1)².
+    """
     cell = np.unique(np.unique(feature, return_inverse=True)[1] * size + states, return_inverse=True)[1]
-    rows, state_of = np.bincount(cell), np.zeros(cell.max() + 1, int)
-    state_of[cell] = states
-    in_state, others = np.maximum(np.bincount(states, minlength=size), 1), np.maximum(rows - 1, 1)
-    agreement, variance = np.zeros((2, size))
+    cell_rows, state_of_cell = np.bincount(cell), np.zeros(cell.max() + 1, int)
+    state_of_cell[cell] = states
+    state_rows, others = np.maximum(np.bincount(states, minlength=size), 1), np.maximum(cell_rows - 1, 1)
+    statistic, variance = np.zeros((2, size))
     for outcome in outcomes.T:
-        centred = outcome - (np.bincount(states, outcome, size) / in_state)[states]
-        first, second, fourth = (np.bincount(cell, power) for power in (centred, centred**2, (centred**2) ** 2))
-        agreement += np.bincount(state_of, (first**2 - second) / others, size)
-        variance += np.bincount(state_of, 2 * (second**2 - fourth) / others**2, size)
-    freedom = np.bincount(state_of, rows > 1, size)
+        centred = outcome - (np.bincount(states, outcome, size) / state_rows)[states]
+        sums, squares, fourths = (np.bincount(cell, power) for power in (centred, centred**2, (centred**2) ** 2))
+        statistic += np.bincount(state_of_cell, (sums**2 - squares) / others, size)
+        variance += np.bincount(state_of_cell, 2 * (squares**2 - fourths) / others**2, size)
+    freedom = np.bincount(state_of_cell, cell_rows > 1, size)
 
-    def chance(agreement: np.ndarray, variance: np.ndarray, freedom: np.ndarray) -> np.ndarray:
-        freedom = np.maximum(freedom, 1)
-        return chi2.sf(freedom + agreement * np.sqrt(2 * freedom / np.maximum(variance, 1e-12)), freedom)
-
-    varied = np.bincount(state_of, minlength=size) > 1
-    own, pooled = agreement / in_state, agreement[varied].sum() / max(in_state[varied].sum(), 1)
-    in_column = chance(agreement[varied].sum(), variance[varied].sum(), freedom[varied].sum()) < ALARM * size
-    in_own_state = chance(agreement, variance, freedom) < ALARM
-    return varied * np.where(in_own_state, own, in_column * np.maximum(own + pooled, 0) / 2)
+    # A leak may be too faint to show in one state, and clear in the whole column. Each state then gets half of both.
+    varies = np.bincount(state_of_cell, minlength=size) > 1
+    in_state, in_column = statistic / state_rows, statistic[varies].sum() / max(state_rows[varies].sum(), 1)
+    is_clear_in_state = _p_value(statistic, variance, freedom) < ALARM
+    is_clear_in_column = _p_value(statistic[varies].sum(), variance[varies].sum(), freedom[varies].sum()) < ALARM * size
+    return varies * np.where(is_clear_in_state, in_state, is_clear_in_column * np.maximum(in_state + in_column, 0) / 2)
 
 
 def find_details(structure: Structure, name: str, rows: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
     """For each state, the variance of the outcomes that its details explain. `rows` holds one row of each person."""
     states, size = structure.states[name][rows], structure.variables[name].size
-    return np.max([_explained(states, size, one[rows], outcomes[rows]) for one in _features(structure, name)], axis=0)
+    by_feature = [_explained(states, size, feature[rows], outcomes[rows]) for feature in _features(structure, name)]
+    return np.max(by_feature, axis=0)

@@ -35,7 +35,10 @@ EFFORTS = {"quick": (0.5, 1), "normal": (1.0, 2), "thorough": (2.5, 3)}
 # A first guess at the strength for an advantage, from Adult and the census. The forecast corrects it for each table.
 SIGNAL_SHARE = 0.05  # of the squared distance. The rest is for what the signal misses, which only soft draws can lower
 INVERSE_TEMPERATURE, COLDEST = 3.3, 1.5  # for each unit of advantage, and at most
-ON_TARGET = 0.15  # the share of the advantage by which a forecast may miss. Its own error is about as large
+USUAL_RAW_ADVANTAGE = 0.35  # of a table for which those hold. One that leaks less needs less strength
+# A forecast errs by about a fifth of the advantage. A leak that is too large costs whole rows, and one that is too small
+# only a few cells. So the strength stands while the wanted advantage is between these multiples of the forecast one.
+ON_TARGET = (0.9, 1.5)
 PEOPLE_A_STATE = 5  # fitting people. With fewer, the duals are mostly sampling error, and no audit can measure its leak
 
 
@@ -81,16 +84,17 @@ class Releases:
         if aim >= 1 or not self._has_rows_to_learn():
             return self.at(None)
         mechanisms, wanted = self.mechanisms, max(aim - 0.5, 0.005)
-        advantage = wanted
         with repeatable(self.seed):
-            if mechanisms.teacher.auc(self.data.split.validation) <= aim:
+            raw_advantage = mechanisms.teacher.auc(self.data.split.validation) - 0.5
+            if raw_advantage <= wanted:
                 return self._release(mechanisms.finished([], strength_at(wanted)))
+            advantage = wanted * USUAL_RAW_ADVANTAGE / raw_advantage
             channels = mechanisms.channels_at(strength_at(advantage))
             for _ in range(corrections if channels else 0):
-                ratio = wanted / max(mechanisms.forecast(channels) - 0.5, 1e-3)
-                if abs(ratio - 1) <= ON_TARGET:
+                ratio = float(np.clip(wanted / max(mechanisms.forecast(channels) - 0.5, 1e-3), 1 / 3, 3))
+                if ON_TARGET[0] <= ratio <= ON_TARGET[1]:
                     break
-                advantage = min(advantage * float(np.clip(ratio, 1 / 3, 3)), 0.48)
+                advantage = min(advantage * min(ratio, np.sqrt(ratio)), 0.48)  # upwards, only half of the way
                 channels = mechanisms.channels_at(strength_at(advantage))
             return self._release(mechanisms.finished(channels, strength_at(advantage)))
 
