@@ -233,4 +233,4 @@ def columns_run(once):
     from tests.support.surveys import survey
 
     roles = {"sensitive": "sex", "id": "id", "weight": "weight", "keep": "region"}
-    return once("columns", veilset.fit, data=survey(3000), effort="quick", max_attack_auc=0.85, margin=0.2, **roles)
+    return once("columns", veilset.fit, data=survey(4000), effort="quick", **roles)

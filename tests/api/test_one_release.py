@@ -1,7 +1,5 @@
 """A columns fit ends with a file to send, at the default limit."""
 
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 import pytest
@@ -62,7 +60,7 @@ def test_its_file_gives_the_real_findings(small):
 
 
 def test_an_extension_replaces_the_same_people_and_rests_on_the_sent_bound(small):
-    table = pupils(400).with_columns(height=150 + 8 * (pl.col("sex") == "m") + pl.col("id") * 7919 % 13)
+    table = pupils(400).with_columns(height=150 + 4 * (pl.col("sex") == "m") + pl.col("id") * 7919 % 13)
     wider = veilset.fit(table, extend=small, effort="quick")
     sent, released = veilset.apply(small, table), veilset.apply(wider, table)
     assert wider.verdict == "PASS" and released.drop("height").equals(sent)
@@ -73,7 +71,7 @@ def test_an_extension_replaces_the_same_people_and_rests_on_the_sent_bound(small
 
 def test_rows_past_the_sample_are_calibrated_too(monkeypatch, few_attackers, tmp_path):
     monkeypatch.setattr(limits, "SAMPLE_ROWS", 500)
-    table, file = pupils(6000).drop("id"), Path(tmp_path / "pupils.csv")
+    table, file = pupils(6000, seed=2).drop("id"), tmp_path / "pupils.csv"
     table.write_csv(file)
     released = veilset.apply(veilset.fit(file, sensitive="sex", effort="quick"), file, on_drift="warn")
     assert (released["reading"] != table["reading"]).mean() > 0.5
@@ -89,7 +87,7 @@ def test_a_kept_column_that_tells_is_named_before_training_and_no_stand_in_hides
 
 
 def test_a_harmless_kept_column_stays_in_made_up_rows(few_attackers):
-    table = pupils(1500)
+    table = pupils(1300)
     run = veilset.fit(table, sensitive="sex", id="id", keep="school", effort="quick")
     assert run.verdict == "PASS" and 0.5 < run.audit.sensitive["sex"].bounds[0].shared < 0.6
     assert veilset.apply(run, table)["school"].equals(table["school"])

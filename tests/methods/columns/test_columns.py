@@ -37,7 +37,7 @@ def outside_attack(frame):
 def test_it_passes_and_hides_the_attribute_in_new_rows(columns_run, released):
     assert veilset.load(columns_run).verdict == "PASS"
     assert outside_attack(NEW.drop("sex")) > 0.95
-    assert outside_attack(released) < 0.7
+    assert outside_attack(released) < 0.6
 
 
 def test_the_same_columns_come_back_mostly_unaltered(released):
@@ -86,7 +86,7 @@ def test_a_swapped_file_is_refused_even_with_a_new_manifest(columns_run, tmp_pat
 
 
 def test_the_fidelity_record_matches_the_release(columns_run):
-    run, fitted = veilset.load(columns_run), survey(3000)
+    run, fitted = veilset.load(columns_run), survey(4000)
     shared, fidelity = veilset.apply(run, fitted), run.audit.fidelity
     assert fidelity.weight == "weight"
     assert set(fidelity.columns) == set(shared.columns) - {"id"}

@@ -36,10 +36,12 @@ EFFORTS = {"quick": (0.5, 1), "normal": (1.0, 2), "thorough": (2.5, 3)}
 SIGNAL_SHARE = 0.05  # of the squared distance. The rest is for what the signal misses, which only soft draws can lower
 INVERSE_TEMPERATURE, COLDEST = 3.3, 1.5  # for each unit of advantage, and at most
 USUAL_RAW_ADVANTAGE = 0.35  # of a table for which those hold. One that leaks less needs less strength
-# A forecast errs by about a fifth of the advantage. A leak that is too large costs whole rows, and one that is too small
-# only a few cells. So the strength stands while the wanted advantage is between these multiples of the forecast one.
+# A forecast errs by about a fifth of the advantage. Too large a leak costs whole rows, and too small a one only a few
+# cells. So the strength stands while the wanted advantage is between these multiples of the forecast one.
 ON_TARGET = (0.9, 1.5)
-PEOPLE_A_STATE = 5  # fitting people. With fewer, the duals are mostly sampling error, and no audit can measure its leak
+# Fitting people, in all and for each state. With fewer, the duals are mostly sampling error, and the audit cannot be
+# trusted to find what that leaks. benchmarks/populations.py checks both.
+FEWEST_PEOPLE, PEOPLE_A_STATE = 500, 3
 
 
 def strength_at(advantage: float) -> Strength:
@@ -77,7 +79,8 @@ class Releases:
 
     def _has_rows_to_learn(self) -> bool:
         states = sum(np.count_nonzero(self.structure.drawable[name]) for name in self.structure.alterable)
-        return len(np.unique(self.data.split.person[self.data.split.fit])) >= PEOPLE_A_STATE * states
+        people = len(np.unique(self.data.split.person[self.data.split.fit]))
+        return people >= max(FEWEST_PEOPLE, PEOPLE_A_STATE * states)
 
     def aimed(self, aim: float, corrections: int) -> Columns:
         """For an attack AUC of `aim`. The leak grows about in step with the inverse temperature."""
