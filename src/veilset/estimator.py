@@ -160,7 +160,8 @@ class VeilsetTransformer(TransformerMixin, BaseEstimator):
         if gives_x_back or container == "pandas":
             guards.check_index(X)
         batches = read_batches(run, inputs, DEFAULT_READING, NO_BARS)
-        released = in_library_of(inputs, pl.concat(guards.checked(run.intake(), batches, in_order=True)))
+        checked, common = guards.checked(run.intake(), batches, in_order=True), run.contract.common_categories
+        released = in_library_of(inputs, pl.concat(checked), common=common)
         if gives_x_back:
             return in_library_of(X, released)
 

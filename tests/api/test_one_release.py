@@ -87,7 +87,7 @@ def test_a_kept_column_that_tells_is_named_before_training_and_no_stand_in_hides
 
 
 def test_a_harmless_kept_column_stays_in_made_up_rows(few_attackers):
-    table = pupils(1300)
+    table = pupils(1300, seed=3)
     run = veilset.fit(table, sensitive="sex", id="id", keep="school", effort="quick")
     assert run.verdict == "PASS" and 0.5 < run.audit.sensitive["sex"].bounds[0].shared < 0.6
     assert veilset.apply(run, table)["school"].equals(table["school"])

@@ -82,7 +82,7 @@ def apply(
         released = disguise.shuffled(released, int(run.hash[:8], 16))
 
     if out is None:
-        return in_library_of(data, pl.concat(released), with_index=not shuffle)
+        return in_library_of(data, pl.concat(released), with_index=not shuffle, common=contract.common_categories)
     metadata = {run_folder.RELEASE_KEY: run.hash}
     if not has_codebook:
         return write_table(Path(out), released, metadata, progress, dictionary=dictionary)

@@ -142,7 +142,7 @@ def fit(
             audited = audit_in_order(job)
         run, audit = _run_of(audited, job, sent, flags), audited.audit
         if audited.calibrate and prepared.positions.max() >= len(prepared.positions):  # they were only a sample
-            run = on_whole_file(run, audited.calibrate, data, reading, notices)
+            run = on_whole_file(run.with_audit(audit), audited.calibrate, data, reading, notices)
         extended = sent and (sent.stored.folder.name or None)
         audit.provenance = provenance.record(inputs, prepared, settings, chosen.flag, **flags, extend=extended)
         audit.release, audit.release_hash = audited.release.describe().model_dump(), run.hash

@@ -46,6 +46,11 @@ class Contract(Frozen):
         """The inputs that tell the attribute, and how much."""
         return {name: form.tells for name, form in self.forms.items() if form.tells}
 
+    @property
+    def common_categories(self) -> dict[str, list[str]]:
+        """By column, those that enough of the fitted people share, as they were spelled."""
+        return {name: list(filter(None, form.spellings.values())) for name, form in self.forms.items()}
+
     def reader(self, options: ReadOptions = DEFAULT_READING) -> Reader:
         """For new rows. The flags that were given at fit hold beside those of `options`."""
         options = replace(options, numbers=(*self.numbers, *options.numbers), missing=(*self.missing, *options.missing))

@@ -1,7 +1,7 @@
 """Frames of any library that narwhals knows: in as Polars, and back out as they came."""
 
-from collections.abc import Collection
-from typing import Any, cast
+from collections.abc import Collection, Mapping
+from typing import Any, TypeAlias, cast
 
 import narwhals as nw
 import numpy as np
@@ -15,6 +15,8 @@ from veilset.data.types.text import as_text
 from veilset.errors import InputError
 
 MOST_ROWS = 10**8  # of a pandas frame. A larger number in an index is a national number, a phone number or a time
+
+Categories: TypeAlias = Mapping[str, Collection[str]]  # by column
 
 
 def as_frame(data: Any, naming: Naming = ALL) -> pl.DataFrame:
@@ -90,12 +92,17 @@ def as_row_numbers(index: Any) -> np.ndarray | None:
     return numbers if index.name is None or (np.diff(numbers) == 1).all() else None
 
 
-def in_library_of(data: Any, result: pl.DataFrame, *, with_index: bool = True) -> Any:
-    """`result` as a frame of the library that `data` comes from. It stays Polars where `data` is no frame."""
+def in_library_of(data: Any, result: pl.DataFrame, *, with_index: bool = True, common: Categories | None = None) -> Any:
+    """`result` as a frame of the library that `data` comes from. It stays Polars where `data` is no frame.
+
+    `common` categories stay among a column's levels whether these rows hold them or not, so that its type is stable.
+    """
+    common = common or {}
     given = nw.from_native(data, pass_through=True)
-    result = result.with_columns(_without_lost_levels(column, given) for column in result if column.dtype == pl.Enum)
+    enums = [column for column in result if column.dtype == pl.Enum]
+    result = result.with_columns(_without_lost_levels(column, given, common.get(column.name, ())) for column in enums)
     if isinstance(given, nw.DataFrame) and given.implementation.is_pandas():
-        native = _to_pandas(result, given.to_native())
+        native = _to_pandas(result, given.to_native(), common)
         if with_index and len(native) == len(given):
             native = native.set_axis(given.to_native().index)
     elif isinstance(given, nw.DataFrame) and not given.implementation.is_polars():
@@ -105,10 +112,10 @@ def in_library_of(data: Any, result: pl.DataFrame, *, with_index: bool = True) -
     return nw.from_native(native) if isinstance(data, nw.DataFrame) else native
 
 
-def _without_lost_levels(column: pl.Series, given: Any) -> pl.Series:
+def _without_lost_levels(column: pl.Series, given: Any, common: Collection[str]) -> pl.Series:
     """An enum lists all its levels, also the rare answers that a release pooled. They stay only if none was lost."""
     cells = column.cast(pl.String)
-    used = cells.drop_nulls().unique().implode()
+    used = pl.Series([*cells.drop_nulls().unique(), *common], dtype=pl.String).implode()
     if isinstance(given, nw.DataFrame) and column.name in given.columns:
         before = as_frame(given.select(column.name)).to_series().cast(pl.String)
         if before.drop_nulls().is_in(used).all():
@@ -117,7 +124,7 @@ def _without_lost_levels(column: pl.Series, given: Any) -> pl.Series:
     return cells.cast(pl.Enum(levels.filter(levels.is_in(used))))
 
 
-def _to_pandas(result: pl.DataFrame, data: Any) -> Any:
+def _to_pandas(result: pl.DataFrame, data: Any, common: Categories) -> Any:
     """With the categories and nullable types of `data`, in the columns that it has too."""
     dtypes = {escaped(str(name)): dtype for name, dtype in data.dtypes.items()}
     frame = result.to_pandas()
@@ -125,7 +132,8 @@ def _to_pandas(result: pl.DataFrame, data: Any) -> Any:
         dtype = dtypes.get(column.name)
         name = "" if dtype is None else dtype.name
         if name == "category":
-            frame[column.name] = _to_categorical(column, data.iloc[:, list(dtypes).index(column.name)])
+            given = data.iloc[:, list(dtypes).index(column.name)]
+            frame[column.name] = _to_categorical(column, given, common.get(column.name, ()))
         elif (name.startswith("period") or getattr(dtype, "tz", None)) and column.dtype == pl.Datetime:
             frame[column.name] = frame[column.name].astype(dtype)
         elif column.dtype.is_integer() or column.dtype == pl.Boolean:
@@ -137,7 +145,7 @@ def _to_pandas(result: pl.DataFrame, data: Any) -> Any:
     return frame.rename(columns=unescaped)
 
 
-def _to_categorical(column: pl.Series, given: Any) -> Any:
+def _to_categorical(column: pl.Series, given: Any, common: Collection[str]) -> Any:
     """In the categories of `given`, unless it holds a value that they lack. If one was lost, the unused ones go."""
     import pandas as pd
 
@@ -150,4 +158,5 @@ def _to_categorical(column: pl.Series, given: Any) -> Any:
     if (codes < 0).sum() > column.null_count():
         return column.to_pandas()
     released = pd.Categorical.from_codes(codes.to_numpy(), dtype=dtype)
-    return released if given.dropna().isin(released).all() else released.remove_unused_categories()
+    staying = dtype.categories[dtype.categories.isin(released) | names.is_in(list(common)).to_numpy()]
+    return released if given.dropna().isin(staying).all() else released.set_categories(staying)
