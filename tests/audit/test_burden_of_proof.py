@@ -41,7 +41,7 @@ def leaks(frame, released, only=QUICK, **roles):
     """Of a quick audit of some columns of a table."""
     data = replace(prepared(frame, Roles(**{"sensitive": ("s",)} | roles)), is_fitted=False)
     attacked = Attacked(frame[released], data, Settings(), None, only=only)
-    attacked.run(NO_BARS, {}, to_the_end=True)
+    attacked.run(NO_BARS, {}, to_the_end=True, in_full=True)
     return attacked.leaks
 
 
@@ -235,3 +235,11 @@ def test_the_verdict_on_an_exposed_few_says_how_sure_it_is(rng):
     )
     assert (audit.verdict, "and probably about" in audit.summary) == ("INCONCLUSIVE", True)
     assert "Drop or coarsen 'ward'" in audit.next_steps[1]
+
+
+def test_a_combination_is_also_attacked_beside_known_columns(rng):
+    s, t, key = rng.integers(2, size=(3, 2000))
+    frame = pl.DataFrame({"s": s, "t": t, "key": key, "code": s ^ t ^ key})
+    found = leaks(frame, ["code"], [attackers.EXACT], sensitive=("s", "t"), known=("key",))
+    assert ("attack", "FAIL", "known") in causes(found["s × t"])
+    assert (found["s × t"].attack_auc < 0.55, found["s"].known.added.auc < 0.55) == (True, True)

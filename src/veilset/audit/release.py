@@ -15,6 +15,7 @@ from veilset.audit.features.views import Views
 from veilset.audit.record import RAW, RULES, Audit, Giveaway, Leakage, Point, SideInformation, Utility
 from veilset.audit.threats import ids_and_order, linkage, side_information
 from veilset.audit.threats.leakage import add_doubts, count_trial, leakage
+from veilset.audit.threats.projection import project
 from veilset.audit.threats.side_information import Known
 from veilset.audit.utility import utility
 from veilset.data.dataset import Batch, Dataset
@@ -48,8 +49,9 @@ class Attacked:
         workings: What the informed attacker needs. Without them it takes no part.
         tests: The number of candidates that share the audit rows.
         tried: The learner's trial of this release.
-        only: For a quick run, the attackers that take part. They learn from the fitting rows alone, and the informed
-            attacker is left out.
+        only: For a quick run, the attackers that take part. They learn from the fitting rows alone. The informed
+            attacker is left out, and so is the projection unless the run is `in_full`. Such a run can show a leak, and
+            is no ground for a PASS.
         redrawn: The same rows under fresh draws. The informed attacker is scored on these too, and the worse stands.
     """
 
@@ -125,7 +127,7 @@ class Attacked:
             yield {EACH_COLUMN: attack.combined([self._best[name] for name in label.crossed], label)}
         yield from self._guesses(self.views, label, progress, in_full=in_full)
 
-    def _beside_known(self, known: Known, label: Label, answers: Answers | None) -> SideInformation:
+    def _beside_known(self, known: Known, label: Label, answers: Answers | None, *, projects: bool) -> SideInformation:
         data, seed = self.data, self.settings.seed
         names = self._team(label) if label.crossed else self.only or attackers.ALL
         in_depth = not (self.only or label.crossed)
@@ -136,7 +138,9 @@ class Attacked:
         if answers:
             alone, joint = alone | answers.guesses["known"], joint | answers.guesses["both"]
         of_release, is_own = self._best[label.name], bool(self.workings)
-        return side_information.measure(known, alone, joint, of_release, label, data, self.settings, is_own=is_own)
+        return side_information.measure(
+            known, alone, joint, of_release, label, data, self.settings, is_own=is_own, projects=projects
+        )
 
     def run(
         self,
@@ -152,6 +156,7 @@ class Attacked:
         gets everything that one near the limit would, so that `verdict.upper_bounds` holds for it too.
         """
         data, settings, limit = self.data, self.settings, self.settings.max_attack_auc
+        projects = in_full or not self.only
         for label in self.labels:
             answers, guesses = self._informed(label), dict(further.get(label.name, {}))
             for turn in self._turns(label, answers, progress, in_full=in_full):
@@ -162,9 +167,14 @@ class Attacked:
             leak = self.leaks[label.name] = leakage(guesses, self.views, label, data, settings, self.tests)
             self._best[label.name] = guesses[leak.attacker]
             if in_full or verdict.worst(verdict.of_attack(leak.attack, limit)) != "FAIL":
-                add_doubts(leak, guesses, self.views, label, data, settings, is_own=bool(self.workings))
+                add_doubts(leak, guesses, self.views, label, data, settings)
+                if projects:
+                    is_own = bool(self.workings)
+                    leak.projection = project(
+                        self.views, label, data.split, limit, is_fitted=data.is_fitted, is_own=is_own
+                    )
             if self.known:
-                leak.known = self._beside_known(self.known, label, answers)
+                leak.known = self._beside_known(self.known, label, answers, projects=projects)
             elif answers and answers.known:
                 leak.single_known = side_information.of_single_column(
                     answers, guesses[leak.attacker], label, data.split

@@ -12,7 +12,6 @@ from veilset.audit.record import Attack, Certificate, Leakage
 from veilset.audit.statistics import certificate, power
 from veilset.audit.statistics.intervals import Z, null_errors
 from veilset.audit.threats import exposure
-from veilset.audit.threats.projection import project
 from veilset.audit.utility import regress
 from veilset.data.dataset import Dataset
 from veilset.data.labels.label import Label
@@ -120,18 +119,10 @@ def leakage(
 
 
 def add_doubts(
-    leak: Leakage,
-    guesses: Mapping[str, Guesses],
-    views: Views,
-    label: Label,
-    data: Dataset,
-    settings: Settings,
-    *,
-    is_own: bool,
+    leak: Leakage, guesses: Mapping[str, Guesses], views: Views, label: Label, data: Dataset, settings: Settings
 ) -> None:
-    """Measures what could withhold a PASS that the attackers leave possible."""
+    """Measures the allowance and the attack on the validation rows, and the rows that would settle an open interval."""
     split, limit = data.split, settings.max_attack_auc
-    leak.projection = project(views, label, split, limit, is_fitted=data.is_fitted, is_own=is_own)
     leak.allowance = power.allowance(views.size, split, limit)
     leak.on_validation = _on_validation(guesses, views, label, split, settings.exposure_limit)
     if leak.interval[1] + leak.allowance > limit or not any(group.measured for group in leak.groups):

@@ -160,6 +160,7 @@ def measure(
     settings: Settings,
     *,
     is_own: bool,
+    projects: bool,
 ) -> SideInformation:
     """From the guesses on the known columns `alone`, on their `joint` view, and the best ones `of_release` alone."""
     split, limit = data.split, settings.max_attack_auc
@@ -183,7 +184,7 @@ def measure(
         attacker=added.chosen.name,
         groups=added.groups,
         exposure=exposure(joint, known.joint, label, split, settings.exposure_limit, undecided),
-        projection=_projection(known, expected, label, data, limit, is_own=is_own),
+        projection=_projection(known, expected, label, data, limit, is_own=is_own) if projects else None,
         allowance=power.allowance(known.joint.size, split, limit),
     )
 
