@@ -98,7 +98,7 @@ def test_exposure_is_a_ceiling_with_and_without_stand_ins(ratio, estimate, expec
 def test_a_pass_on_a_bound_says_who_is_made_up_what_is_proven_and_what_the_control_found():
     passed = audit(leak(attack(0.58, 0.05), bounds=[bound()]), stand_ins=0.52, fidelity=columns(agreement=0.1))
     assert passed.summary.startswith("PASS: sex can be guessed at AUC 0.600 at most")
-    assert all(text in passed.summary for text in ("52% of the people have made-up rows", "0.700", "AUC 0.580"))
+    assert all(text in passed.summary for text in ("52% of the people have made-up rows", "proven", "reached 0.580"))
 
 
 @pytest.mark.parametrize(("lost", "expected"), [(0.1, "PASS"), (None, "PASS"), (0.9, "INCONCLUSIVE")])

@@ -115,21 +115,17 @@ def _of_bound(cause: Cause, name: str, leak: Leakage, audit: Audit) -> str:
 
 def _proven(leaks: Mapping[str, Leakage], audit: Audit) -> str:
     """The ground of a PASS with stand-ins: what holds, why, and what the control found."""
-    bounds = [bound for leak in leaks.values() for bound in leak.bounds]
     names = [name for name, leak in leaks.items() if not leak.crossed] or list(leaks)
     subject = " or ".join(names) + (", alone or combined," if len(names) < len(leaks) else "")
-    known = next((leak.known for leak in leaks.values() if leak.known), None)
-    beside = f", and the file adds no more than that to {listed(known.columns)}" if known else ""
-    highest = max(bound.auc for bound in bounds)
-    before = max(bounds, key=lambda bound: bound.without_stand_ins)
-    audited = "the unaltered table" if before.is_of_raw_table else "the release without them"
-    control = max(leaks.values(), key=lambda leak: leak.attack_auc)
-    return (
-        f"{subject} can be guessed at AUC {highest:.3f} at most{beside}, within the limit of {audit.max_attack_auc:g}. "
-        f"For that, {share(audit.stand_ins)} of the people have made-up rows: the audit found at most "
-        f"{before.without_stand_ins:.3f} for {audited}, and such rows are proven to lower it so far. As a control, "
-        f"attackers on the final file reached {_figure(control.attack)}"
-    )
+    highest = max(bound.auc for leak in leaks.values() for bound in leak.bounds)
+    sentences = [
+        f"{subject} can be guessed at AUC {highest:.3f} at most, within the limit of {audit.max_attack_auc:g}",
+        f"That is proven from the audit, as {share(audit.stand_ins)} of the people have made-up rows",
+    ]
+    if known := next((leak.known for leak in leaks.values() if leak.known), None):
+        sentences.append(f"What the file adds to {listed(known.columns)} is within the limit too")
+    sentences.append(f"A control attack on the file reached {max(leak.attack_auc for leak in leaks.values()):.3f}")
+    return ". ".join(sentences)
 
 
 def _predicted(audit: Audit) -> str:
@@ -197,7 +193,9 @@ def _reason(name: str, leak: Leakage, audit: Audit) -> str:
             parts[0] += f", though not confirmed for {listed(leak.unconfirmed, len(leak.unconfirmed))} taken singly"
     elif not any(_recovered(name, leak) in part for part in parts):
         parts.append(f"from the released columns and on average, {_recovered(name, leak)}")
-    if leak.known and not any(cause.view == "known" for cause in causes):
+    if leak.known and not causes:
+        parts.append(f"the release also stays within it for a recipient who knows {listed(leak.known.columns)}")
+    elif leak.known and not any(cause.view == "known" for cause in causes):
         parts.append(_beside_known(name, leak))
     return "; ".join(parts)
 
