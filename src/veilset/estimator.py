@@ -163,7 +163,7 @@ class VeilsetTransformer(TransformerMixin, BaseEstimator):
         checked, common = guards.checked(run.intake(), batches, in_order=True), run.contract.common_categories
         released = in_library_of(inputs, pl.concat(checked), common=common)
         if gives_x_back:
-            return in_library_of(X, released)
+            return in_library_of(X, released, common=common)
 
         if not run.method.gives_back:
             scores = pl.selectors.integer() - pl.selectors.by_name(run.release.needs, require_all=False)
