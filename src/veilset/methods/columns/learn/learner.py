@@ -97,7 +97,7 @@ class Releases:
                 ratio = float(np.clip(wanted / max(mechanisms.forecast(channels) - 0.5, 1e-3), 1 / 3, 3))
                 if ON_TARGET[0] <= ratio <= ON_TARGET[1]:
                     break
-                advantage = min(advantage * min(ratio, np.sqrt(ratio)), 0.48)  # upwards, only half of the way
+                advantage = min(advantage * ratio, 0.48)
                 channels = mechanisms.channels_at(strength_at(advantage))
             return self._release(mechanisms.finished(channels, strength_at(advantage)))
 
