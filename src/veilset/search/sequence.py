@@ -53,10 +53,13 @@ class _Bisection:
 
 
 def likely(path: Path, limit: Limit, progress: Progress) -> Candidate:
-    """The boldest candidate that is likely to pass, or that keeps a margin which was set by hand. Else the safest."""
+    """The boldest candidate that is likely to pass, or that keeps a margin which was set by hand. Else the safest.
+
+    No audit of its neighbours follows, so the bisection runs to its end however dear the trials.
+    """
     if len(path.candidates) == 1:
         return path.candidates[0]
-    bisection = _Bisection(path, limit, progress)
+    bisection = _Bisection(replace(path, most_trials=None), limit, progress)
     edge, _ = bisection.narrow(LIKELY if limit.settings.margin is None else 0)
     return bisection.candidate(max(edge, 0))
 

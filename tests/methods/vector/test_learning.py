@@ -11,17 +11,18 @@ from tests.support.prepared import config_for, prepared
 from veilset.data.labels.label import Label
 from veilset.data.labels.roles import Roles
 from veilset.methods.vector.learn import encoder, learner
-from veilset.methods.vector.learn.distances import Contrasts, auc_at, distance_at
+from veilset.methods.vector.learn.distances import Contrasts
 from veilset.methods.vector.learn.freeze import freeze
 from veilset.methods.vector.learn.problem import problem_of
 from veilset.methods.vector.learn.width import best_code
 from veilset.progress import NO_BARS
 from veilset.search.repeatable import repeatable
 from veilset.settings import Settings
+from veilset.statistics import auc_at, squared_distance_at
 from veilset.store.keyed import Key
 from veilset.trial import Trial
 
-KEY, ALLOWED = Key(bytes(32)), distance_at(0.58) ** 2
+KEY, ALLOWED = Key(bytes(32)), squared_distance_at(0.58)
 
 
 @pytest.fixture(autouse=True)

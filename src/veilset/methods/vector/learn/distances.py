@@ -10,7 +10,6 @@ from typing import Self
 
 import numpy as np
 import torch
-from scipy.special import ndtr, ndtri
 from torch import Tensor
 
 from veilset.data.labels.label import Label
@@ -19,19 +18,9 @@ LABEL_SHARE = 0.2  # of a row's true group in its soft label. The rest is predic
 SMALL_GROUP = 100  # rows. A group with fewer weighs as one of this size, or its noise would steer the training
 NULL_DRAWS = 16  # of random signs, which show what chance gives
 # Of the kernel regression, tuned on the FairFace vectors. A narrower kernel hid less.
-LANDMARKS = 256
+LANDMARKS = 256  # at least
 KERNEL_SCALE = 1.2  # k(u, v) = exp(−KERNEL_SCALE × |u − v|² / width)
 KERNEL_RIDGE = 0.003  # as a share of each feature's variance
-
-
-def distance_at(auc: float) -> float:
-    """The Mahalanobis distance d between two normal groups that have this AUC: d = √2 Φ⁻¹(AUC)."""
-    return float(2**0.5 * ndtri(min(auc, 0.99999)))
-
-
-def auc_at(squared_distance: float) -> float:
-    """The inverse of `distance_at`, from d²."""
-    return float(ndtr((max(squared_distance, 0) / 2) ** 0.5))
 
 
 def covariance(a: Tensor, b: Tensor) -> Tensor:
