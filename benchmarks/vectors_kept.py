@@ -77,7 +77,8 @@ def main() -> None:
     run = veilset.fit(rows.head(len(fitted))["embedding", args.sensitive], sensitive=args.sensitive, out=args.out)
     attack_auc = run.audit.sensitive[args.sensitive].attack_auc
     print(f"{run.audit.verdict} at {attack_auc:.3f}, in {time.process_time() - start:.0f} CPU-seconds of this process")
-    raw, released = (np.stack(frame["embedding"].to_numpy()) for frame in (rows, run.apply(rows.select("embedding"))))
+    applied = veilset.apply(run, rows.select("embedding"))
+    raw, released = (np.stack(frame["embedding"].to_numpy()) for frame in (rows, applied))
     print_kept(raw.astype(np.float32), released, rows.select(args.tasks), len(fitted))
 
 

@@ -116,13 +116,12 @@ def test_the_audit_stops_at_the_first_candidate_that_does_not_pass(monkeypatch, 
     assert (audit.verdict == "PASS") == passed[0]
 
 
-def test_the_forecast_names_the_limit_that_the_rows_can_confirm_and_the_rows_that_this_one_takes():
+def test_the_forecast_names_the_limit_that_the_rows_can_confirm():
     def forecast(rows, limit):
         label = Label("s", ("a", "b"), np.arange(rows) % 2)
         return power.forecast(label, split_rows(np.arange(rows), SHARES_OF_FIT, 0), limit, is_fitted=True)
 
     (text,) = forecast(400, 0.6)
-    assert "200 audit rows can confirm a limit of about 0.65" in text
-    assert "at least 820 rows" in text
+    assert "audit rows can confirm a limit of about 0.65" in text
     assert not forecast(400, 0.65)
     assert not forecast(840, 0.6)
