@@ -142,6 +142,13 @@ def test_a_measurement_stays_on_its_instrument_and_in_single_precision(rng, male
         assert np.allclose(rows["bmi"], rows["weight"] / (rows["height"] / 100) ** 2, rtol=1e-6)
 
 
+def test_large_amounts_in_single_precision_keep_their_cents(rng, male):
+    frame = table(male, pay=rng.lognormal(10.5 + male / 2, 0.8).round(2).astype("f4"))
+    for rows in released(frame):
+        pay = rows["pay"].to_numpy()
+        assert (pay.astype(float).round(2).astype("f4") == pay).all()
+
+
 def test_numbers_keep_the_digits_with_which_they_were_written(rng, male):
     frame = table(male, index=[float(f"{value:.12g}") for value in rng.normal(male, 1)])
     assert all(value == float(f"{value:.12g}") for rows in released(frame) for value in rows["index"])

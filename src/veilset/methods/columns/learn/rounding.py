@@ -19,7 +19,22 @@ def is_multiple(values: np.ndarray, step: float) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
         ratio = values / step
         allowed = 0 if step % 1 == 0 else np.minimum(np.abs(ratio) * SINGLE_ERROR, 0.01)
-        return np.abs(ratio - np.rint(ratio)) <= allowed
+        is_near = np.abs(ratio - np.rint(ratio)) <= allowed
+        if step % 1 == 0:
+            return is_near
+        nearest = (np.rint(ratio) * step).astype(np.float32)
+        return is_near | (nearest == values.astype(np.float32)) & (np.abs(np.spacing(nearest)) < 0.9 * step)
+
+
+def _is_rounded_to(values: np.ndarray, step: float) -> bool:
+    """A 32-bit float that is too large to hold the step, as 200,000 is for cents, says nothing, unless most are."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        singles = values.astype(np.float32)
+        is_too_large = (singles == values) & (np.abs(np.spacing(singles)) >= 0.9 * step) & (step % 1 != 0)
+    fits = is_multiple(values, step)
+    if is_too_large.mean() <= 0.5:
+        fits = fits[~is_too_large]
+    return bool(fits.mean() >= SHARE_ON_STEP)
 
 
 def steps_of(values: np.ndarray, is_date: bool) -> np.ndarray:
@@ -30,7 +45,7 @@ def steps_of(values: np.ndarray, is_date: bool) -> np.ndarray:
         return steps[steps >= 1]
     steps = steps[: np.searchsorted(steps, 2 * np.abs(values).max()) + 1]
     sample = values[:: len(values) // SAMPLE + 1]
-    fitting = [step for step in steps if is_multiple(sample, step).mean() >= SHARE_ON_STEP]
+    fitting = [step for step in steps if _is_rounded_to(sample, step)]
     if not fitting or np.abs(values).max() >= EXACT_BELOW * fitting[-1]:
         return np.append(0, steps[steps >= 1])
     multiples = np.unique(np.rint(values[is_multiple(values, fitting[-1])] / fitting[-1]).astype(np.int64))
