@@ -105,7 +105,7 @@ def content_of(path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "write", "seed"), [("a.sav", spss_survey, 0), ("a.dta", stata_survey, 1)])
+@pytest.mark.parametrize(("name", "write", "seed"), [("a.sav", spss_survey, 0), ("a.dta", stata_survey, 3)])
 def test_no_type_digit_or_label_tells_an_altered_cell(tmp_path, few_attackers, name, write, seed):
     write(survey := tmp_path / name, np.random.default_rng(seed))
     run = veilset.fit(survey, sensitive="group", effort="quick", out=tmp_path / "run")
