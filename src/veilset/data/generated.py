@@ -7,7 +7,7 @@ import polars as pl
 from PIL import Image, ImageDraw
 
 
-def survey(rows: int = 5_000, seed: int = 0) -> pl.DataFrame:
+def survey(rows: int = 2_000, seed: int = 0) -> pl.DataFrame:
     """The tutorial's survey on work and well-being. Hours, health and visits to a doctor give `disability` away."""
     rng = np.random.default_rng(seed)
     age = rng.integers(20, 65, rows)
