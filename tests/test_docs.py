@@ -100,7 +100,9 @@ def test_links_and_anchors_lead_somewhere(page):
 
 def test_a_dead_link_and_a_dead_anchor_are_found(tmp_path):
     page = tmp_path / "page.md"
-    page.write_text("## When `apply` refuses\n```\n# code\n```\n[a](#when-apply-refuses) [b](page.md#code) [c](lost.md)")
+    page.write_text(
+        "## When `apply` refuses\n```\n# code\n```\n[a](#when-apply-refuses) [b](page.md#code) [c](lost.md)"
+    )
     assert dead_links(page) == ["page.md#code", "lost.md"]
 
 
@@ -117,7 +119,8 @@ def test_the_api_reference_is_current():
 @pytest.mark.parametrize("name", veilset.__all__)
 def test_a_docstring_gives_the_arguments_the_result_and_an_example(name):
     thing = getattr(veilset, name)
-    sections, described = reference.sections(thing), [one for names in reference.arguments(thing) for one in names]
+    sections = reference.sections(thing)
+    described = [argument for names in reference.arguments(thing) for argument in names]
     assert sections[""]
     if inspect.isfunction(thing) or described:
         assert sorted(described) == sorted(inspect.signature(thing).parameters)

@@ -42,7 +42,7 @@ def test_everyone_reads_of_stand_ins_joins_and_the_design(said):
 def test_a_pass_by_a_bound_claims_nothing_for_the_attack(said):
     shown = said(SURVEY)
     assert SURVEY["verdict"] == "PASS"
-    assert "at most AUC 0.620 for sex, if the audit's upper bound of 0.636 without stand-ins holds" in shown
+    assert "up to AUC 0.636 without stand-ins. If that holds, the stand-ins bring it down to 0.620." in shown
     assert "As a control, a quick attack on the final file guessed sex at AUC 0.592" in shown
     assert not any(claim in shown for claim in ("None of the attackers", ": open", "PASS needs"))
 

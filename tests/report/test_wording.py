@@ -181,6 +181,9 @@ def test_identity_is_tested_only_with_quasi(said):
     shown = said(record(reidentification=found))
     assert "1,200 of 2,500 people are unique on age and job. A match on the released job would link 31 of" in shown
     assert "not tested" not in shown
+    shown = said(record(reidentification=found | {"unique": 0, "linked": 0}))
+    assert "None of the 2,500 people is unique on age and job." in shown
+    assert "would link" not in shown
 
 
 @pytest.mark.parametrize(("column", "flag"), [(None, "shuffle"), ("badge", "pseudonyms")])

@@ -18,14 +18,17 @@ def has_bounds(audit: Record) -> bool:
 
 
 def _bound(name: str, bound: Record, leak: Record) -> str:
-    source = "for the unaltered table" if bound["is_of_raw_table"] else "without stand-ins"
+    source = "from the unaltered table" if bound["is_of_raw_table"] else "without stand-ins"
+    before, after = bound["without_stand_ins"], bound["auc"]
     if bound["view"] == "known":
         columns = joined(leak["known"]["columns"]) if leak["known"] else "the known columns"
-        claim = f"the release adds at most AUC {bound['auc']:.3f} for {name} to what a recipient learns from {columns}"
-    else:
-        claim = f"an attacker reaches at most AUC {bound['auc']:.3f} for {name}"
+        return (
+            f"For a recipient who knows {columns}, what the release adds on {name} is worth an AUC of at most "
+            f"{after:.3f} ({before:.3f} {source})."
+        )
     return (
-        f"With the stand-ins, {claim}, if the audit's upper bound of {bound['without_stand_ins']:.3f} {source} holds."
+        f"The audit estimates that {name} could be guessed at up to AUC {before:.3f} {source}. "
+        f"If that holds, the stand-ins bring it down to {after:.3f}."
     )
 
 
@@ -70,7 +73,8 @@ def leakage(audit: Record) -> Iterator[str]:
         against = f", against {joined(comparisons)}" if comparisons else ""
         attack = "As a control, a quick attack on the final file" if leak["bounds"] else "The best attack"
         yield f"{attack} guessed {name} at AUC {leak['attack_auc']:.3f}{against}."
-        if leak["known"]:
+        is_settled = leak["verdict"] == "PASS" and any(bound["view"] == "known" for bound in leak["bounds"])
+        if leak["known"] and not is_settled:
             yield _beside_known(leak["known"])
         if leak["single_known"]:
             yield from _beside_one_cell(name, leak["single_known"], audit)
@@ -141,6 +145,9 @@ def exposure(audit: Record) -> Iterator[str]:
 def identity(audit: Record) -> Iterator[str]:
     if not (matches := audit["reidentification"]):
         yield "Identity was not tested. To test it, name the columns that a recipient could look up with --quasi."
+        return
+    if not matches["unique"]:
+        yield f"None of the {matches['people']:,} people is unique on {joined(matches['columns'])}."
         return
     yield f"{matches['unique']:,} of {matches['people']:,} people are unique on {joined(matches['columns'])}."
     if not (released := matches["released"]):

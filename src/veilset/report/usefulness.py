@@ -16,7 +16,7 @@ SHRUNK = 0.9  # a design-based standard error under this share of the true one i
 def stand_ins(audit: Record) -> Iterator[str]:
     if audit["stand_ins"]:
         kept = audit["roles"].get("keep", []) + audit["roles"].get("id", [])
-        real = f" It takes only {joined(kept)} from theirs." if kept else ""
+        real = f" It shares only {joined(kept)} with the real one." if kept else ""
         yield (
             f"{share(audit['stand_ins'])} of the people have a stand-in: a made-up row in place of their own.{real} "
             "Stand-ins are not marked."
@@ -120,8 +120,8 @@ def joins(fidelity: Record) -> Iterator[str]:
     yield joined_sizes(fidelity)
     sizes = {name: column["joined"] for name, column in fidelity["columns"].items() if column.get("joined") is not None}
     if weakest := [name for name in sorted(sizes, key=sizes.__getitem__)[:3] if sizes[name] < 0.95]:
-        yield f"The effects of {joined(f'{name} ({max(sizes[name], 0):.0%})' for name in weakest)} keep least."
-    yield "To keep such findings, put that column into the table and fit again."
+        yield f"Least is left of the effects of {joined(f'{name} ({max(sizes[name], 0):.0%})' for name in weakest)}."
+    yield "To keep such findings, put that column into the table and fit again, before you send anything."
 
 
 def design_ratios(design: Record) -> dict[str, float]:
