@@ -40,19 +40,13 @@ def arguments(part: str, data: Path, work: Path) -> list:
     match part:
         case "audit" | "score":
             return ["fit" if part == "score" else part, adult, "--sensitive", "sex", "--target", "income"]
+        case "features":
+            return ["fit", adult, "--sensitive", "sex", "--target", "income", "--release", "features"]
         case "columns":
             return ["fit", adult, *columns]
         case "vectors":
-            return [
-                "fit",
-                data / "images/fairface-vectors.parquet",
-                "--sensitive",
-                "race",
-                "--ignore",
-                "gender",
-                "--ignore",
-                "age",
-            ]
+            faces = data / "images/fairface-vectors.parquet"
+            return ["fit", faces, "--sensitive", "race", "--ignore", "gender", "--ignore", "age"]
     return ["fit", larger(adult, int(part), work / "rows.parquet"), *columns, "--effort", "quick"]
 
 
@@ -62,7 +56,7 @@ def main() -> None:
     parser.add_argument(
         "--parts",
         nargs="+",
-        default=["audit", "score", "columns", "vectors", "150000", "3000000"],
+        default=["audit", "score", "features", "columns", "vectors", "150000", "3000000"],
         help="a number stands for a quick columns fit on so many rows",
     )
     parser.add_argument("--beside", type=Path, nargs="*", default=[])

@@ -1,6 +1,8 @@
-"""veilset's own releases of generated populations, attacked with twenty times the rows that they were fitted on.
+"""Scores and vectors of generated populations, attacked with twenty times the rows that they were fitted on.
 
-python benchmarks/whole_fits.py RESULTS.jsonl [--rows 6000] [--seeds 3] [--kinds score columns vector]
+python benchmarks/whole_fits.py RESULTS.jsonl [--rows 6000] [--seeds 3] [--kinds score vector]
+
+populations.py does the same for a table's own columns.
 """
 
 import argparse
@@ -18,7 +20,8 @@ from veilset.data import generated
 from veilset.data.labels.label import Label
 from veilset.data.labels.splits import Shares, split_rows
 
-TIMES, SCORED = 20, 30_000
+TIMES = 20  # the attacker's rows, as a multiple of the fitted ones
+SCORED = 30_000
 ATTACKERS = (attackers.TREES, attackers.EXACT, attackers.QUADRATIC, attackers.SCREENED, "network on ranks")
 
 
@@ -31,26 +34,27 @@ def embeddings(rows: int, seed: int) -> pl.DataFrame:
     return pl.DataFrame({"embedding": vectors.astype(np.float32), "sex": np.where(male[:, 0], "male", "female")})
 
 
-KINDS = {"score": (generated.loans, {"target": "repaid"}), "columns": (generated.loans, {}), "vector": (embeddings, {})}
+KINDS = {"score": (generated.loans, {"target": "repaid"}), "vector": (embeddings, {})}
 
 
 def measure(kind: str, rows: int, seed: int) -> dict:
     population, roles = KINDS[kind]
     run = veilset.fit(population(rows, seed), sensitive="sex", seed=seed, **roles)
-    others = population(count := TIMES * rows + SCORED, seed + 1000)
+    count = TIMES * rows + SCORED
+    others = population(count, seed + 1000)
     split = split_rows(np.arange(count), Shares(TIMES * rows / count, SCORED / 5 / count), 0)
     label = Label("sex", ("female", "male"), (others["sex"] == "male").cast(int).to_numpy())
     views = views_of(veilset.apply(run, others.drop("sex"), force=True), split)
-    with (
-        patch("veilset.audit.attackers.models.MOST_ROWS", count),
+    with (  # the audit's attackers would stop at fewer rows
+        patch("veilset.audit.attackers.task.MOST_ROWS", count),
         patch("veilset.audit.attackers.moments.MOST_ROWS", count),
     ):
-        found = attack.attack(views, label, split, 0, ATTACKERS)
+        outcome = attack.attack(views, label, split, 0, ATTACKERS)
     audited = run.audit.sensitive["sex"].attack_auc
     return {
         "verdict": run.verdict,
         "audit": round(audited, 3),
-        "more rows": round(max(one.auc for one in found.attackers), 3),
+        "more rows": round(max(attacker.auc for attacker in outcome.attackers), 3),
     }
 
 
@@ -64,7 +68,8 @@ def main() -> None:
     results = Results(given.results)
     for seed in range(given.seeds):
         for kind in given.kinds:
-            if not results.has(**(key := {"kind": kind, "rows": given.rows, "seed": seed})):
+            key = {"kind": kind, "rows": given.rows, "seed": seed}
+            if not results.has(**key):
                 results.add([key | measure(kind, given.rows, seed)])
     with pl.Config(tbl_formatting="MARKDOWN", tbl_rows=-1, tbl_hide_column_data_types=True):
         print(pl.DataFrame(results.rows).sort("kind", "seed"))
