@@ -10,7 +10,8 @@ the new run is kept there. One line of JSON is printed:
 
 attack        The AUC of each attacker on the sensitive column. `attack_auc` is the highest.
 tasks         The AUC on the target and on each unnamed column, from the release. `raw` has both from the real inputs.
-cells_kept    The share of cells that are as they were. A number may pass up to 5% of its column. `cells_exact` may not.
+cells_kept    The share of cells that are as they were, or near: at most 5% of a column's numbers lie between the two.
+cells_exact   The share that are as they were.
 neighbours    How many of a vector's 10 nearest rows still are.
 """
 
@@ -181,7 +182,7 @@ def cells_kept(inputs: pl.DataFrame, released: pl.DataFrame) -> dict[str, float]
         if real.dtype.is_numeric():
             ordered = real.drop_nulls().sort()
             low, high = np.minimum(real.to_numpy(), sent.to_numpy()), np.maximum(real.to_numpy(), sent.to_numpy())
-            passed = np.searchsorted(ordered, high, "right") - np.searchsorted(ordered, low, "left")
+            passed = np.searchsorted(ordered, high, "left") - np.searchsorted(ordered, low, "right")
             is_near = is_equal | pl.Series(~np.isnan(low) & (passed <= NEAR * len(ordered)))
         exact.append(is_equal.mean())
         near.append(is_near.mean())
