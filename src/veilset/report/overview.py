@@ -55,7 +55,7 @@ def meaning(audit: Record) -> str:
             return "This release is of too little use to be worth sending."
         return f"The audit could not confirm that this release keeps {names} within your limit."
     if privacy.has_bounds(audit):
-        return f"Enough rows were replaced by made-up ones to bring the audit's bound for {names} within your limit."
+        return f"With some rows replaced by made-up ones, the audit expects {names} to stay within your limit."
     return f"None of the attackers that were tried could tell {names} from this release better than your limit allows."
 
 
