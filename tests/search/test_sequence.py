@@ -60,6 +60,12 @@ def test_a_path_whose_trials_are_none_of_them_sure_falls_back_on_a_safer_candida
     assert 0.5 < aucs[0] < 0.54 < min(tried)
 
 
+def test_a_likely_end_of_the_path_has_a_neighbour_between_it_and_the_fallback():
+    aucs, tried = listed(np.linspace(0.5, 0.56, 8), most_trials=2, start=7)
+    assert (aucs[0], aucs[-1]) == (min(tried), 0.56)
+    assert aucs[0] < aucs[1] < aucs[2]
+
+
 def test_trials_that_all_look_doubtful_are_left_to_the_audit():
     aucs, tried = listed(np.linspace(0.6, 0.599, 21), most_trials=2)
     assert aucs == [0.6, *sorted(tried, reverse=True)]

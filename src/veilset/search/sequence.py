@@ -79,9 +79,11 @@ def sequence(path: Path, limit: Limit, progress: Progress) -> list[Candidate]:
 
     if path.most_trials is None:
         places, most_listed = set(range(last + 1)), MOST_LISTED_IF_CHEAP
-    else:  # those that are already trained, and the one beyond the edge that a further trial would have gone to
+    else:  # those that are already trained, and an untried one next to the edge
         places, most_listed = set(bisection.trials), MOST_LISTED_IF_DEAR
-        if 0 <= edge < last:
+        if edge == last:
+            places.add((fallback + edge + 1) // 2)
+        elif edge >= 0:
             places.add((edge + beyond + 1) // 2)
     bolder = [place for place in places if place > fallback] or [fallback + 1]
     nearest = sorted(bolder, key=lambda place: (abs(place - edge), -place))[: most_listed - 1]

@@ -26,7 +26,10 @@ class Work(NamedTuple):
 
 
 WORK: dict[Effort, Work] = {"quick": Work(40, 2), "normal": Work(60, 2), "thorough": Work(200, 4)}
-PLACES = 8  # on the path up to a limit's aim, evenly spaced in the distance between the groups
+PLACES = 8  # on the path for each limit, evenly spaced in the distance between the groups
+# The boldest distance, as a share of the aim's. The audit's projection finds about what the forecast says, so a map at
+# the aim itself passes no more than half of the time. Tuned on 40,000 FairFace photos, where 0.9 just missed.
+BOLDEST = 0.85
 LEAST_AIM = 0.501  # a margin may leave no advantage at all, and training divides by the allowed distance
 MOST_NUMBERS = 8_000_000  # released for the fitting and validation rows. An attack holds some hundred bytes for each
 
@@ -40,13 +43,14 @@ def learn(
     most_width: int = MOST_INPUTS,
     with_noise: bool = True,
 ) -> Path:
-    """The path ends where the forecast alone leaves the audit its margin, and the search tries that end first.
+    """The path ends where the forecast alone makes a PASS likely, and the search tries that end first.
 
     `with_noise` is false where the map runs on a device, which can keep no key.
     """
     seed, work, split = config.settings.seed, WORK[config.settings.effort], data.split
     most_width = min(max(MOST_NUMBERS // len(split.person), MOST_CORRECTED), most_width)
-    aims = [squared_distance_at(max(min(limit.aims()), LEAST_AIM)) ** 0.5 for limit in config.limits]
+    aims = [max(min(limit.aims()), LEAST_AIM) for limit in config.limits]
+    ends = [BOLDEST * squared_distance_at(aim) ** 0.5 for aim in aims]
     as_release = VectorRelease.maker(data, seed)
 
     @cache
@@ -57,7 +61,7 @@ def learn(
     @cache
     def trained(distance: float, refit: bool) -> tuple[VectorRelease, list[float]]:
         """With its forecast AUCs. Noise costs more than a narrower code, so only the safer half of the path has any."""
-        noise = round(max(1 - 2 * distance / min(aims), 0), 2) if with_noise else 0
+        noise = round(max(1 - 2 * distance / min(ends), 0), 2) if with_noise else 0
         with repeatable(seed):
             code = best_code(problem(refit), distance**2, most_width, work.steps)
         forecasts = [float(auc_at(squared_distance / (1 + noise**2))) for squared_distance in code.forecasts]
@@ -75,6 +79,6 @@ def learn(
 
     for refit in progress.track(sorted({False, config.may_refit}), "Learning the groups"):
         problem(refit)
-    distances = sorted({aim * place / PLACES for aim in aims for place in range(1, PLACES + 1)})
+    distances = sorted({end * place / PLACES for end in ends for place in range(1, PLACES + 1)})
     candidates = [Candidate(partial(release, distance), partial(trial, distance)) for distance in distances]
     return Path(candidates, work.trials, start=len(candidates) - 1)
