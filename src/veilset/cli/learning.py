@@ -19,10 +19,11 @@ NOT_PASSED = 3
 commands = typer.Typer()
 
 
-def _conclude(audit: "Audit", out: Path) -> None:
+def _conclude(audit: "Audit", out: Path, run: Path | None) -> None:
+    """`run` is the folder that the next command would name, if there is one."""
     from veilset.report.text import summary
 
-    say("\n".join(["", *summary(audit.model_dump()), f"Report: {out / 'report.html'}"]))
+    say("\n".join(["", *summary(audit.model_dump(), str(run or "RUN")), f"Report: {out / 'report.html'}"]))
     if audit.verdict != "PASS":
         raise typer.Exit(NOT_PASSED)
 
@@ -37,10 +38,11 @@ def demo(
     if out is None:
         out, number = Path("veilset-demo"), 1
         while out.exists() and not overwrite:
-            out = Path(f"veilset-demo-{(number := number + 1)}")
+            number += 1
+            out = Path(f"veilset-demo-{number}")
     with Bars().during("Running the demo") as progress:
         run = veilset.demo(cast(Any, kind), out, overwrite=overwrite, progress=progress)
-    _conclude(run.audit, out)
+    _conclude(run.audit, out, run=out)
 
 
 @commands.command(
@@ -75,13 +77,18 @@ def fit(
     extend: Annotated[Path | None, o.flag(o.RECIPIENT, "Add columns to the table that this run sent.", "RUN")] = None,
     effort: o.Effort = "normal",
     margin: Annotated[
-        float | None, o.flag(o.SEARCH, "Audit only the candidate that is this far under the limit.", "AUC")
+        float | None, o.flag(o.SEARCH, "Aim this far under the limit, and audit only that release.", "AUC")
     ] = None,
     method: Annotated[
         str, o.flag(o.SEARCH, "auto for veilset's own, or paper for the published one.", "NAME")
     ] = "auto",
     use_sensitive: Annotated[
-        bool, o.switch(o.SEARCH, "With --method paper: let formulas read the sensitive column.", "--use-sensitive")
+        bool,
+        o.switch(
+            o.SEARCH,
+            "With --release features or --method paper: formulas may read the sensitive column.",
+            "--use-sensitive",
+        ),
     ] = False,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
@@ -95,13 +102,15 @@ def fit(
       veilset fit survey.sav --sensitive religion --weight w --out run
     A score that predicts one column:
       veilset fit loans.csv --sensitive sex --target repaid --out run
+    A few readable features, for the recipient's own model:
+      veilset fit loans.csv --sensitive sex --target repaid --release features --out run
     Embeddings, with their labels in a second file:
       veilset fit faces.npy --labels people.csv --sensitive race --out run
     """
     arguments = dict(locals())
     with Bars().during("Fitting") as progress:
         run = veilset.fit(**arguments, progress=progress)
-    _conclude(run.audit, out)
+    _conclude(run.audit, out, run=out)
 
 
 @commands.command(cls=o.Command, short_help="Attack any table, whichever tool made it, and give a verdict.")
@@ -136,5 +145,5 @@ def audit(
     """
     arguments = dict(locals())
     with Bars().during("Auditing") as progress:
-        found = veilset.audit_table(**arguments, progress=progress)
-    _conclude(found, out)
+        record = veilset.audit_table(**arguments, progress=progress)
+    _conclude(record, out, run)

@@ -48,7 +48,11 @@ Overwrite = Annotated[bool, switch(None, "Replace an earlier result in --out.", 
 Force = Annotated[bool, switch(None, "Write although no PASS covers the release or these rows.", "--force")]
 Release = Annotated[
     str | None,
-    flag(None, "score, columns or vector. A table gives a score with --target, and else its columns.", "KIND"),
+    flag(
+        None,
+        "score, features, columns or vector. By default a table gives a score with --target, and else its columns.",
+        "KIND",
+    ),
 ]
 
 Sensitive = Annotated[Columns, _column(COLUMNS, "Must stay private.")]
@@ -149,10 +153,10 @@ def with_flags(*groups: Callable[..., Any]) -> Callable[[Callable[..., None]], C
             built = {group.__name__: group(**{name: given.pop(name) for name in flags[group]}) for group in groups}
             command(**given, **{name: value for name, value in built.items() if value is not None})
 
-        own = [one for one in signature(command).parameters.values() if one.kind != one.KEYWORD_ONLY]
-        every = [*own, *(one for group in groups for one in flags[group].values())]
-        extended.__annotations__ = {one.name: one.annotation for one in every}
-        extended.__signature__ = Signature(every)  # type: ignore[attr-defined]
+        parameters = [given for given in signature(command).parameters.values() if given.kind != given.KEYWORD_ONLY]
+        parameters += [parameter for group in groups for parameter in flags[group].values()]
+        extended.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        extended.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
         return extended
 
     return extend

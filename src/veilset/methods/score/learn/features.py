@@ -30,7 +30,8 @@ def learn(data: Dataset, config: Config, evaluate: Evaluate, progress: Progress)
     data = data.sample(WORK[settings.effort].rows, MOST_VALIDATION_ROWS)
     rows = Operands(data, len(data.split.fit))
     aims = [min(limit.aims()) for limit in config.limits]
-    search = PdrConfig.repaired(settings.effort, aims, people=len(np.unique(rows.person)))
+    exposure = max(limit.settings.exposure_limit for limit in config.limits)
+    search = PdrConfig.repaired(settings.effort, aims, len(np.unique(rows.person)), exposure)
     space = reprogramming.space_of(rows, search, settings.seed)
     if not space.original:
         raise InputError("No input column varies among enough people to make a feature of it. Give more rows.")

@@ -8,8 +8,10 @@ import numpy as np
 from veilset.methods.score.pdr.fitted import SCALERS, WEIGHTED_SUMS
 from veilset.methods.score.pdr.tokens import Rounding
 from veilset.methods.score.release.operators import OPERATORS
-from veilset.settings import Effort
+from veilset.settings import USUAL_EXPOSURE, Effort
 
+# Rounding by ranks undoes most of the paper's monotone operators, a sine of an amount only scrambles it, and a plain
+# sum of unlike columns spells out both. So the repaired search has fewer operators, and fits the weights of its sums.
 READABLE_OPERATORS = ("square", "log", "multiply", "divide", *WEIGHTED_SUMS)
 ROUNDINGS = (  # a new feature gets the first
     *(Rounding(levels) for levels in (8, 2, 3, 4, 16, 32, 64)),
@@ -18,6 +20,7 @@ ROUNDINGS = (  # a new feature gets the first
 # A set with 8 degrees of freedom explains 8 / n of a group's variance by chance. For two groups that is an advantage
 # whose square is about this, divided by n.
 CHANCE_ADVANTAGE = 3.0
+SHARE_OF_EXPOSURE = 0.35  # of the limit. The audit's attackers find purer cells than pairs, and estimate on few people
 LOOSEST, TIGHTEST = 1.25, 0.65  # the constraint's range, as shares of the advantage (AUC − 0.5) that is aimed at
 
 
@@ -29,10 +32,11 @@ class PdrConfig:
     longest_feature: int = 11  # in tokens
     privacy_weight: float = 0.3  # of HSIC in the published reward. The downstream score has the rest
 
-    # The repairs
+    # The repairs. `repaired` turns them on
     may_remove: bool = False  # a feature may leave the set, and a formula takes the place of its operands
     roundings: tuple[Rounding, ...] = ()  # each feature ends with one, and dependence is normalised HSIC
     aims: tuple[float, ...] = ()  # attack AUCs to which a constraint tightens, in place of the weighted reward
+    most_exposure: float = np.inf  # the factor by which a level may move the odds of a group
     sweeps: int = 3  # how often the constraint tightens in phase 1
 
     # Phase 1
@@ -70,8 +74,8 @@ class PdrConfig:
         return replace(config, guided=True, episodes=config.episodes // 10, first_epsilon=0.5) if guided else config
 
     @staticmethod
-    def repaired(effort: Effort, aims: Sequence[float], people: int) -> "PdrConfig":
-        """For these attack AUCs. On the rows of `people` people, dependence reads higher by what chance explains."""
+    def repaired(effort: Effort, aims: Sequence[float], people: int, exposure: float = USUAL_EXPOSURE) -> "PdrConfig":
+        """For these attack AUCs and this limit on exposure. On few `people`, dependence reads higher by chance."""
         published = PdrConfig.of(effort)
         rows = 5 * published.rows
         aims = [0.5 + np.sqrt((aim - 0.5) ** 2 + CHANCE_ADVANTAGE / min(people, rows)) for aim in aims]
@@ -80,6 +84,7 @@ class PdrConfig:
             may_remove=True,
             roundings=ROUNDINGS,
             aims=tuple(aims),
+            most_exposure=SHARE_OF_EXPOSURE * exposure,
             operators=READABLE_OPERATORS,
             rows=rows,
             steps=40,

@@ -12,7 +12,9 @@ from functools import lru_cache
 from itertools import combinations, combinations_with_replacement, pairwise
 
 import numpy as np
+from scipy.special import logit
 
+from veilset import limits
 from veilset.data.labels.label import Label
 from veilset.methods.score.learn.scorecard import measured_groups
 from veilset.methods.score.pdr import downstream
@@ -70,6 +72,7 @@ class Groups:
         counts = [part.shape[1] for part in members]
         is_known = np.repeat([label.known for label in sensitive], counts, axis=0)
         indicators = np.hstack(members).T
+        self.is_one_of_two = np.repeat([count == 1 for count in counts], counts)
         self.column_starts = np.cumsum(counts)[:-1]
         self.sizes = np.maximum(indicators.sum(axis=1), 1)
         self.shares = np.minimum(self.sizes / np.maximum(is_known.sum(axis=1), 1), 1 - 1e-9)
@@ -90,6 +93,19 @@ class Groups:
         means = [part.mean() for part in np.split(aucs, self.column_starts)]
         return float(max(*means, (aucs - 1 / np.sqrt(self.sizes)).max()))
 
+    def exposure(self, cells: np.ndarray) -> float:
+        """The most by which a cell moves the odds of a group, less one standard error of its logarithm.
+
+        With k members and m others in the cell, that error is √(1 / k + 1 / m). Half a person is added to both.
+        """
+        labelled = np.bincount(cells)[:, None] * self.known_shares
+        members = np.clip(_sums(cells, self.centred) + labelled * self.shares, 0, labelled) + 0.5
+        others = labelled + 1 - members
+        log_ratio = np.log(members / others) - logit(self.shares)
+        log_ratio = np.where(self.is_one_of_two, np.abs(log_ratio), log_ratio)
+        log_ratio -= np.sqrt(1 / members + 1 / others)
+        return float(np.exp(log_ratio[labelled >= limits.FEWEST_SHARING].max(initial=0)))
+
 
 class KernelRidge:
     """Regresses the targets, and each group's indicator, on sets of features. `cells_of` gives a feature's levels."""
@@ -103,7 +119,7 @@ class KernelRidge:
         self.target_squares = float((self.target**2).sum())
         is_binary = [label.values is None and len(label.groups) == 2 for label in targets]
         self.binary_columns = np.flatnonzero(np.repeat(is_binary, [part.shape[1] for part in parts]))
-        self.steps = lru_cache(256)(self._steps)
+        self.steps, self.cell_exposure = lru_cache(256)(self._steps), lru_cache(4096)(self._cell_exposure)
         self.block, self.interaction = lru_cache(4096)(self._block), lru_cache(4096)(self._interaction)
 
     def _steps(self, feature: Feature) -> Steps:
@@ -141,6 +157,15 @@ class KernelRidge:
         freedom = max(np.count_nonzero(counts) - np.count_nonzero(margins) + 1, 0)
         by_chance = (freedom + CHANCE * np.sqrt(2 * freedom)) * self.groups.squares / self.rows
         return np.maximum(by_cells - by_margins - by_chance, 0)
+
+    def _cell_exposure(self, first: Feature, second: Feature) -> float:
+        """Of a pair's cells, or of one feature's levels where it is given twice."""
+        a, b = self.steps(first), self.steps(second)
+        return self.groups.exposure(a.cells if first == second else a.coarse * PAIR_LEVELS + b.coarse)
+
+    def exposure(self, features: FeatureSet) -> float:
+        """The most by which a level, or a pair of levels, moves anyone's odds."""
+        return max(self.cell_exposure(*pair) for pair in combinations_with_replacement(features, 2))
 
     def _spans(self, features: FeatureSet) -> list[slice]:
         """Where each feature's steps stand among those of the set."""

@@ -70,8 +70,10 @@ def as_published(rows: Operands, effort: Effort, seed: int, progress: Progress) 
 
 def tightening(space: Space, records: Sequence[Record]) -> list[Record]:
     """The best set at each step of the constraint, simplified, from the safest to the most useful."""
+    front = pareto_front(records)
+    front = [record for record in front if record.dependence < 1] or front  # at 1, a set exposes some people
     steps, ceiling = [], 1.0
-    for record in reversed(pareto_front(records)):
+    for record in reversed(front):
         if record.dependence <= ceiling:
             steps.append(simplified(space, record, Constrained(max(record.dependence, 0.5 + 1e-9))))
             ceiling = 0.5 + CEILING_STEP * (record.dependence - 0.5)

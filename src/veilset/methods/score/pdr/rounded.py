@@ -18,7 +18,7 @@ from veilset.methods.score.release.evaluate import bin_of
 from veilset.methods.score.release.formula import Bins, Formula
 
 # What a token must earn, times the root of the number of people, as luck in an AUC shrinks with that root. It was set
-# on Adult and credit_default: at half of it formulas grew cluttered, and at 0.25 useful columns stayed out.
+# by reading the formulas for Adult and credit_default, at values from 0.07, where they were cluttered, to 0.25.
 TOKEN_COST = 0.15
 FINE_LEVELS = 32  # in which a kept column is measured, and among whose edges fitted ones are chosen
 
@@ -68,6 +68,8 @@ class RoundedSpace(Space):
 
     def _measure(self, features: FeatureSet) -> Record:
         r_squared, dependence = self.ridge.measure((*self.kept, *features))
+        if self.ridge.exposure(features) > self.config.most_exposure:
+            dependence = 1.0  # an AUC is an average, and hides a small level that gives its people away
         information = -np.log(max(1 - r_squared, 1e-9))
         tokens = sum(map(self._choices, features))
         return Record(features, float(information - self.token_cost * tokens), dependence)
