@@ -172,9 +172,10 @@ class Experiment:
             return self.measure_repaired(method, evaluate)
         space, records = self.search(method)
         best, original = max(records, key=Weighted(self.config.privacy_weight).value), space.measure(space.original)
-        found, plain = ([evaluate(space.formula(feature)) for feature in one.features] for one in (best, original))
+        found = [evaluate(space.formula(feature)) for feature in best.features]
+        plain = [evaluate(space.formula(feature)) for feature in original.features]
         with_found, with_plain = (
-            downstream.fit([downstream.basis(downstream.ranks(one)) for one in columns], self.unseen.target)[0]
+            downstream.fit([downstream.basis(downstream.ranks(column)) for column in columns], self.unseen.target)[0]
             for columns in (found, plain)
         )
         figures = self.forests(np.column_stack(found)) | {

@@ -56,7 +56,7 @@ class Settings:
 
     @property
     def exposure_limit(self) -> float:
-        """Unless it is given, it grows in step with the room that the AUC limit leaves above a coin toss."""
+        """Unless it is given, it grows in step with the advantage (AUC − 0.5) that the limit allows."""
         return self.max_exposure or round(USUAL_EXPOSURE * max((self.max_attack_auc - 0.5) / 0.1, 1), 6)
 
 

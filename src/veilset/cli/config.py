@@ -11,6 +11,11 @@ from veilset import limits
 from veilset.errors import InputError, refuse
 
 
+def _plain(name: str) -> str:
+    """--max-attack-auc and max_attack_auc are one flag."""
+    return name.lstrip("-").replace("_", "-").lower()
+
+
 def _read(context: typer.Context, path: Path | None) -> None:
     if path is None:
         return
@@ -22,10 +27,11 @@ def _read(context: typer.Context, path: Path | None) -> None:
         given = tomllib.loads(content.decode("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}. Write lines such as sensitive = ['sex'].") from error
-    flags = {one.opts[0].lstrip("-").replace("_", "-"): one for one in context.command.params if one.name != "config"}
+    flags = {_plain(flag.opts[0]): flag for flag in context.command.params if flag.name != "config"}
     values, problems = {}, []
     for key, value in given.items():
-        flag = flags.get(name := key.lstrip("-").replace("_", "-").lower())
+        name = _plain(key)
+        flag = flags.get(name)
         if flag is None:
             hint = "".join(f" Did you mean '{near}'?" for near in get_close_matches(name, flags, n=1))
             problems.append(f"{path} sets '{key}', which is no flag of `veilset {context.info_name}`.{hint}")

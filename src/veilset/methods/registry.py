@@ -17,7 +17,8 @@ def named(name: str) -> Method:
 
 def choose(source: str, flag: str | None, *, has_target: bool) -> Method:
     offered = [method for method in METHODS if method.source == source]
-    if flag not in (None, *(flags := [method.flag for method in offered])):
+    flags = [method.flag for method in offered]
+    if flag not in (None, *flags):
         raise InputError(f"--release cannot be '{flag}' for this data. Choose from: {', '.join(flags)}.")
     for method in offered:
         if flag in (None, method.flag) and (has_target or not method.needs_target):

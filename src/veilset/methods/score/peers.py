@@ -17,4 +17,4 @@ def peers(data: Dataset, settings: Settings) -> Peers:
         **dict(alternatives.without_proxies(raw, strengths, count) for count in counts),
         alternatives.SCORE_ALONE: alternatives.model_scores(readings.flat(raw), data),
     }
-    return Peers(released, ", ".join(dict.fromkeys("AUC" if one.values is None else "R²" for one in data.targets)))
+    return Peers(released, ", ".join(dict.fromkeys("AUC" if label.values is None else "R²" for label in data.targets)))

@@ -31,9 +31,9 @@ class Outcome:
 
     def slopes(self, score: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray]:
         """For each row, the first derivative of the log-likelihood, and minus the second."""
-        guess = expit(score) if self.is_class else score
-        certainty = np.maximum(guess * (1 - guess), 1e-3) if self.is_class else 1 / noise
-        return self.trust * self.known * (self.values - guess) / noise, self.trust * self.known * certainty
+        mean = expit(score) if self.is_class else score
+        hessian = np.maximum(mean * (1 - mean), 1e-3) if self.is_class else 1 / noise
+        return self.trust * self.known * (self.values - mean) / noise, self.trust * self.known * hessian
 
 
 def outcomes_of(label: Label) -> list[Outcome]:
@@ -57,6 +57,7 @@ class Additive:
 
 
 def design(terms: Sequence[Term]) -> sparse.csr_array:
+    """X, (rows, weights): a 1 for the intercept, and a 1 for the row's cell of each term."""
     starts = np.cumsum([1, *(term.size for term in terms)])
     rows = len(terms[0].cells)
     columns = np.column_stack(
@@ -73,13 +74,20 @@ def blocks(terms: Sequence[Term]) -> list[slice]:
 
 
 def precision(terms: Sequence[Term], variances: np.ndarray) -> np.ndarray:
+    """P, of the Gaussian prior on all weights: block by block, a term's roughness R_t over its variance τ_t."""
     return block_diag(1e-2, *(term.roughness() / variance for term, variance in zip(terms, variances, strict=True)))
 
 
 def fit_additive(
     terms: Sequence[Term], matrix: sparse.csr_array, outcome: Outcome, start: Additive | None = None
 ) -> Additive:
-    """From `start`, a model on the first of the terms, one step is enough."""
+    """Penalised Newton steps, alternating with MacKay's update of the prior ("Bayesian Interpolation", 1992).
+
+    With the log-likelihood's gradient g and curvature H by row, and the score η = Xw, a step is
+    w = Σ Xᵀ(Hη + g), with Σ = (XᵀHX + P)⁻¹. Term t then gets the variance τ_t = w_tᵀ R_t w_t / df_t, where
+    df_t = cells − tr(Σ_tt R_t) / τ_t counts the weights that the rows determine.
+    From `start`, a model on the first of the terms, one step is enough.
+    """
     weights, variances = np.zeros(matrix.shape[1]), np.full(len(terms), 0.1 if outcome.is_class else 0.02)
     noise = 1.0 if outcome.is_class else 0.5
     if start:
@@ -88,13 +96,15 @@ def fit_additive(
         score = matrix @ weights
         if step and not outcome.is_class:
             noise = max(float(((outcome.values - score)[outcome.known] ** 2).mean()), 0.01)
-        residual, certainty = outcome.slopes(score, noise)
-        curvature = (matrix.T @ (matrix * certainty[:, None])).toarray()
-        pull = matrix.T @ (certainty * score + residual)
+        gradient, hessian = outcome.slopes(score, noise)
+        curvature = (matrix.T @ (matrix * hessian[:, None])).toarray()
+        working_moments = matrix.T @ (hessian * score + gradient)
         for _ in range(3 if step else 1):
             covariance = np.linalg.inv(curvature + precision(terms, variances))
-            weights = covariance @ pull
-            for i, (term, at) in enumerate(zip(terms, blocks(terms), strict=True) if step else ()):
+            weights = covariance @ working_moments
+            if not step:
+                continue  # the first step starts from zero, and says little about the variances
+            for i, (term, at) in enumerate(zip(terms, blocks(terms), strict=True)):
                 roughness, most = term.roughness(), RULE_VARIANCE * noise if term.is_rule else MOST_VARIANCE
                 freedom = term.size - (covariance[at, at] * roughness).sum() / variances[i]
                 variances[i] = np.clip(weights[at] @ roughness @ weights[at] / max(freedom, 1e-6), LEAST_VARIANCE, most)

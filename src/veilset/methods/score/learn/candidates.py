@@ -50,12 +50,12 @@ def _without_proxies(outputs: Outputs, data: Dataset, ceilings: Sequence[float])
     frame = pl.DataFrame({name: evaluate(formula) for name, formula in outputs.items()})
     strengths = [proxies(frame, label, data.split) for label in data.sensitive]
     for ceiling in ceilings:
-        yield {name: formula for name, formula in outputs.items() if max(one[name] for one in strengths) <= ceiling}
+        yield {name: formula for name, formula in outputs.items() if max(aucs[name] for aucs in strengths) <= ceiling}
 
 
 def _refitted(outputs: Outputs, rows: Operands) -> Outputs:
     """The set with its columns numbered and filled as on these rows."""
-    return {name: rows.numbers[one.column] if isinstance(one, Leaf) else one for name, one in outputs.items()}
+    return {name: rows.numbers[node.column] if isinstance(node, Leaf) else node for name, node in outputs.items()}
 
 
 class Recipes:
@@ -80,14 +80,17 @@ class Recipes:
         others = self.held_out.folds[1:]
         for fold in self.progress.track(others, "Trying other splits") if others else ():
             rows = Operands(fold, self.work.rows)
-            refitted = [(key, _refitted(one, rows)) for key, one in sets.items()]
+            refitted = [(key, _refitted(outputs, rows)) for key, outputs in sets.items()]
             made.append(dict([*trade_off.on(rows, NO_BARS).items(), *refitted]))
         distinct: dict[tuple, Key] = {}
         for key, outputs in made[0].items():
             if all(fold.get(key, {}).keys() == outputs.keys() for fold in made):
                 distinct.setdefault(tuple(tuple(fold[key].items()) for fold in made), key)
-        found = {key: tuple(recipe_of(fold[key], self.data) for fold in made) for key in distinct.values()}
-        return found or {0: (recipe_of(reprogramming.named(list(self.rows.numbers.values())), self.data),) * len(made)}
+        recipes = {key: tuple(recipe_of(fold[key], self.data) for fold in made) for key in distinct.values()}
+        if recipes:
+            return recipes
+        columns = recipe_of(reprogramming.named(list(self.rows.numbers.values())), self.data)
+        return {0: (columns,) * len(made)}
 
     def _is_within_reach(self, trial: Trial) -> bool:
         return self.config.limits[-1].excess(trial) < WITHIN_REACH
@@ -99,7 +102,8 @@ class Recipes:
             family = key._replace(levels=0) if isinstance(key, Variant) else key
             if family not in out_of_reach:
                 trials[key] = self.held_out.trial(made[key])
-                out_of_reach |= set() if self._is_within_reach(trials[key]) else {family}
+                if not self._is_within_reach(trials[key]):
+                    out_of_reach.add(family)
         return trials
 
     def _front(self, trials: Mapping[Key, Trial]) -> list[Key]:
@@ -109,7 +113,9 @@ class Recipes:
         for key in sorted(useful, key=lambda key: (self.config.limits[0].excess(trials[key]), trials[key].attack_aucs)):
             # Among about equally useful candidates the coarser wins, as its certificate is tighter.
             trial = trials[key]
-            if (worth := trial.utility - max(0.003, 0.25 / trial.rows**0.5) * min(trial.detail, 1) ** 0.5) > most:
+            utility_error = max(0.003, 0.25 / trial.rows**0.5)
+            worth = trial.utility - utility_error * min(trial.detail, 1) ** 0.5
+            if worth > most:
                 front, most = [*front, key], worth
         return front
 

@@ -10,7 +10,7 @@ class Work:
     rows: int
     rule_rounds: int
     steps: int  # towards each goal
-    offsets: tuple[float, ...]  # of the goals from the aim, as shares of the room between the aim and a coin toss
+    offsets: tuple[float, ...]  # of the goals from the aim, as shares of its advantage (AUC − 0.5), or of 0.1 at most
     folds: int  # further splits that a small table's scorecards are tried on
 
 

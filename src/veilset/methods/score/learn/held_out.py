@@ -24,14 +24,14 @@ def _halves(data: Dataset) -> list[Dataset]:
 def _mean(trials: Sequence[Trial]) -> Trial:
     """Exposure is a lower bound, so the highest stands."""
     return Trial(
-        utility=float(np.mean([one.utility for one in trials])),
-        gain=float(np.mean([one.gain for one in trials])),
-        group_aucs=tuple(np.mean(aucs, axis=0) for aucs in zip(*(one.group_aucs for one in trials), strict=True)),
-        attack_aucs=tuple(np.mean([one.attack_aucs for one in trials], axis=0).tolist()),
-        detail=max(one.detail for one in trials),
-        exposure=max(one.exposure for one in trials),
-        separations=tuple(separation for one in trials for separation in one.separations),
-        rows=sum(one.rows for one in trials),
+        utility=float(np.mean([trial.utility for trial in trials])),
+        gain=float(np.mean([trial.gain for trial in trials])),
+        group_aucs=tuple(np.mean(aucs, axis=0) for aucs in zip(*(trial.group_aucs for trial in trials), strict=True)),
+        attack_aucs=tuple(np.mean([trial.attack_aucs for trial in trials], axis=0).tolist()),
+        detail=max(trial.detail for trial in trials),
+        exposure=max(trial.exposure for trial in trials),
+        separations=tuple(separation for trial in trials for separation in trial.separations),
+        rows=sum(trial.rows for trial in trials),
     )
 
 

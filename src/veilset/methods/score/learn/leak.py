@@ -35,7 +35,11 @@ def histogram(scores: torch.Tensor, levels: int, context: torch.Tensor, members:
 
 
 def best_aucs(counts: torch.Tensor) -> torch.Tensor:
-    """For each group against the rest, from a histogram of cells by groups."""
+    """For each group against the rest, from a histogram, (cells, groups).
+
+    With the cells in order of their odds, and the shares p_c of the group and q_c of the rest in each, the AUC is
+    Σ_c p_c (Σ_{d < c} q_d + q_c / 2). The order is held fixed in the gradient.
+    """
     rest = counts.sum(dim=1, keepdim=True) - counts
     inside, outside = counts / (counts.sum(dim=0) + 1e-9), rest / (rest.sum(dim=0) + 1e-9)
     order = (inside / (inside + outside + 1e-12)).detach().argsort(dim=0, stable=True)

@@ -22,11 +22,11 @@ MOST_TERMS, MOST_WEIGHTS = 400, 1_200  # a recipe holds 1,000 terms, and the wor
 MOST_CELLS = 20_000_000  # of the design matrix; a larger table gives it fewer rows
 BEND = 0.5  # the prior's spread for the square of a rank, beside that for the rank
 PENALTIES = np.geomspace(1, 1e5, 26)
-PRESSURES = np.r_[0, np.geomspace(0.03, 3e3, 50)]  # prices of the covariance with the groups, from none to prohibitive
+PRESSURES = np.r_[0, np.geomspace(0.03, 3e3, 50)]  # multipliers of the covariance with the groups, up to prohibitive
 
 
 def _basis(term: Term) -> np.ndarray:
-    """Cells by weights. Bins get a line and a parabola through their ranks, and each category its own weight."""
+    """Cells by weights. Bins get a line and a parabola through their ranks, and each category its scoring weight."""
     if not isinstance(term.numbering, Bins) or term.size == 2:
         return np.array([[0.0], [2.0]]) if term.size == 2 else 2 * np.eye(term.size)
     counts = np.bincount(term.cells, minlength=term.size)
@@ -46,12 +46,16 @@ def _centred(values: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 class PlainScores:
-    """`mix` leads from scores to outcomes. To leak less, the same model's predictions of the groups are subtracted."""
+    """`mix` leads from scores to outcomes. To leak less, the same model's predictions of the groups are subtracted.
+
+    With XᵀX = U diag(e) Uᵀ, ridge regression has the weights U diag(1 / (e + λ)) UᵀXᵀy, where λ maximises the marginal
+    likelihood. Row i's prediction without row i is (ŷ_i − h_i y_i) / (1 − h_i), where h_i is its leverage.
+    """
 
     def __init__(
         self, terms: Sequence[Term], outcomes: Sequence[Outcome], sensitive: Sequence[Label], mix: np.ndarray
     ) -> None:
-        target = np.column_stack([_centred(one.values, one.known) for one in outcomes])
+        target = np.column_stack([_centred(outcome.values, outcome.known) for outcome in outcomes])
         target = (target / np.maximum(target.std(axis=0), 1e-9)) @ mix.T
         self.terms = _strongest(terms, target)
         bases = [_basis(term) for term in self.terms]
@@ -60,41 +64,41 @@ class PlainScores:
         design -= design.mean(axis=0)
 
         self.members = [measured_groups(label)[rows] for label in sensitive]
-        groups = np.column_stack([_centred(group, one.sum(axis=1) > 0) for one in self.members for group in one.T])
+        groups = np.column_stack([_centred(group, part.sum(axis=1) > 0) for part in self.members for group in part.T])
         labels, scores = np.hstack([target[rows], groups / np.maximum(groups.std(axis=0), 1e-9)]), len(mix)
         spectrum, axes = np.linalg.eigh(design.T @ design)
         design = design @ axes
-        pull = design.T @ labels
+        moments = design.T @ labels
 
-        def surprise(penalty: float) -> float:
+        def deviance(penalty: float) -> float:
             """Minus twice the log of the targets' marginal likelihood."""
-            unexplained = (labels**2).sum(axis=0) - (pull**2 / (spectrum + penalty)[:, None]).sum(axis=0)
+            unexplained = (labels**2).sum(axis=0) - (moments**2 / (spectrum + penalty)[:, None]).sum(axis=0)
             return len(design) * np.log(unexplained[:scores] + 1e-9).mean() + np.log1p(spectrum / penalty).sum()
 
-        shrinking = 1 / (spectrum + min(PENALTIES, key=surprise))
+        shrinking = 1 / (spectrum + min(PENALTIES, key=deviance))
         leverage = np.einsum("ij,ij,j->i", design, design, shrinking)[:, None]
-        left_out = (design @ (shrinking[:, None] * pull) - leverage * labels) / (1 - leverage)
-        self._points = block_diag(0, *bases)[:, 1:] @ axes @ (shrinking[:, None] * pull)
+        left_out = (design @ (shrinking[:, None] * moments) - leverage * labels) / (1 - leverage)
+        self._points = block_diag(0, *bases)[:, 1:] @ axes @ (shrinking[:, None] * moments)
         self._blends = _blends(left_out, labels[:, scores:], scores)
         self._left_out = left_out
 
     def _aucs(self, scores: np.ndarray) -> list[np.ndarray]:
         """Of each group of each sensitive column, by the score that tells most about it."""
-        found = []
+        aucs = []
         for members in self.members:
             known = members.any(axis=1)
             inside = members[known].sum(axis=0)[:, None]
             wins = members[known].T @ rankdata(scores[known], axis=0) - inside * (known.sum() + 1) / 2
-            found.append(0.5 + np.abs(wins / np.maximum(inside * (known.sum() - inside), 1)).max(axis=1))
-        return found
+            aucs.append(0.5 + np.abs(wins / np.maximum(inside * (known.sum() - inside), 1)).max(axis=1))
+        return aucs
 
     def pressures(self, goals: Sequence[Goal]) -> list[int]:
         """For each goal, the number of the least pressure that reaches it, or else of the one that comes closest."""
         leaks = [self._aucs(self._left_out @ blend) for blend in self._blends] if goals else []
 
         def excess(aucs: list[np.ndarray], goal: Goal) -> float:
-            over = [one.mean() - most for one, most in zip(aucs, goal.aucs, strict=True)]
-            return max(*over, *(one.max() - goal.group_auc for one in aucs), 0)
+            over = [by_group.mean() - most for by_group, most in zip(aucs, goal.aucs, strict=True)]
+            return max(*over, *(by_group.max() - goal.group_auc for by_group in aucs), 0)
 
         return [int(np.argmin([excess(aucs, goal) for aucs in leaks])) for goal in goals]
 
@@ -106,10 +110,14 @@ class PlainScores:
 def _blends(predictions: np.ndarray, groups: np.ndarray, scores: int) -> list[np.ndarray]:
     """For each pressure, the blend of the predictions that stays near the scores and covaries little with the groups.
 
-    The first `scores` predictions are those of the targets, and the others those of the groups.
+    The first `scores` predictions are those of the targets, and the others those of the groups. With those as
+    T and C, the groups' indicators as S and the pressure p, the blend T + C b minimises |C b|² + p |Sᵀ(T + C b)|², each
+    product averaged over the rows. `predictions` is (rows, scores + groups), and each blend (scores + groups, scores).
     """
-    own, cancelling = predictions[:, :scores], predictions[:, scores:]
-    leak, effect, cost = (a.T @ b / len(a) for a, b in ((groups, own), (groups, cancelling), (cancelling, cancelling)))
+    scoring, cancelling = predictions[:, :scores], predictions[:, scores:]
+    leak, effect, cost = (
+        a.T @ b / len(a) for a, b in ((groups, scoring), (groups, cancelling), (cancelling, cancelling))
+    )
     return [
         np.vstack([np.eye(scores), -np.linalg.pinv(cost + p * effect.T @ effect, 1e-9) @ (p * effect.T @ leak)])
         for p in PRESSURES

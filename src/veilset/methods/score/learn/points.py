@@ -49,7 +49,8 @@ class Rounding:
 
     def outputs(self, weights: Mapping[str, np.ndarray]) -> dict[int, dict[str, Formula]]:
         """The scores at each number of levels. Their weights are an intercept, then the cells of every term."""
-        sums = {name: found for name, one in weights.items() if (found := self._sum(one))}
+        summed = {name: self._sum(score_weights) for name, score_weights in weights.items()}
+        sums = {name: score for name, score in summed.items() if score}
         rounded: dict[int, dict[str, Formula]] = {}
         for levels in self.levels:
             for name, (formula, values) in sums.items():

@@ -27,15 +27,12 @@ class _Ordered:
     def condition(self, start: int, holds: bool) -> tuple[Formula, np.ndarray]:
         """1 from `start` on and 0 before it; the other way round unless `holds`."""
         node, met = self.term.numbering, (self.place >= start) == holds
+        rows_met = met[self.term.cells]
         if isinstance(node, Lookup):
             table = tuple((key, value) for (key, _), value in zip(node.table, met.tolist(), strict=False))
-            return Lookup(column=node.column, table=table, other=float(met[-2]), missing=float(met[-1])), met[
-                self.term.cells
-            ]
+            return Lookup(column=node.column, table=table, other=float(met[-2]), missing=float(met[-1])), rows_met
         assert isinstance(node, Bins)
-        return Bins(arg=node.arg, edges=(node.edges[start - 1],), values=(float(met[0]), float(met[-1]))), met[
-            self.term.cells
-        ]
+        return Bins(arg=node.arg, edges=(node.edges[start - 1],), values=(float(met[0]), float(met[-1]))), rows_met
 
 
 def _ordered(term: Term, points: np.ndarray) -> _Ordered:
@@ -55,13 +52,17 @@ def _quadrants(cells: np.ndarray, weights: np.ndarray | None, shape: tuple[int, 
 def _best_cuts(
     a: _Ordered, b: _Ordered, slopes: Sequence[tuple[np.ndarray, np.ndarray]]
 ) -> tuple[float, int, int, int]:
-    """The χ² of the strongest 2 × 2 interaction, its two cuts, and its smallest quadrant."""
+    """The χ² of the strongest 2 × 2 interaction, its two cuts, and its smallest quadrant.
+
+    A quadrant with the summed gradient g and curvature h would take the Newton step m = g / h. The score test of the
+    interaction is (m₀₀ − m₀₁ − m₁₀ + m₁₁)² / Σ 1 / h, summed over the outcomes.
+    """
     cells, shape = a.places * b.term.size + b.places, (a.term.size, b.term.size)
     counts = _quadrants(cells, None, shape)
     evidence = np.zeros(counts.shape[1:])
-    for residual, certainty in slopes:
-        weight = _quadrants(cells, certainty, shape).clip(min=0) + 2
-        means = _quadrants(cells, residual, shape) / weight
+    for gradient, hessian in slopes:
+        weight = _quadrants(cells, hessian, shape).clip(min=0) + 2
+        means = _quadrants(cells, gradient, shape) / weight
         evidence += (means[0] - means[1] - means[2] + means[3]) ** 2 / (1 / weight).sum(axis=0)
     evidence[counts.min(axis=0) < limits.FEWEST_SHARING] = 0
     i, j = np.unravel_index(evidence.argmax(), evidence.shape)
@@ -82,14 +83,15 @@ def _round(
     pairs = combinations([_ordered(terms[i], points[i]) for i in sorted(strongest)], 2)
 
     def slopes() -> list[tuple[np.ndarray, np.ndarray]]:
-        return [one.slopes(score, model.noise) for one, score, model in zip(outcomes, scores, models, strict=True)]
+        fits = zip(outcomes, scores, models, strict=True)
+        return [outcome.slopes(score, model.noise) for outcome, score, model in fits]
 
     rules: list[Term] = []
-    now = slopes()
-    for a, b in sorted(pairs, key=lambda pair: -_best_cuts(pair[0], pair[1], now)[0])[: 3 * RULES_A_ROUND]:
+    derivatives = slopes()
+    for a, b in sorted(pairs, key=lambda pair: -_best_cuts(pair[0], pair[1], derivatives)[0])[: 3 * RULES_A_ROUND]:
         if len(rules) == RULES_A_ROUND:
             break
-        evidence, i, j, quadrant = _best_cuts(a, b, now)  # again, since earlier rules may have explained it
+        evidence, i, j, quadrant = _best_cuts(a, b, derivatives)  # again, since earlier rules may have explained it
         if evidence < EVIDENCE:
             continue
         (first, in_first), (second, in_second) = a.condition(i, quadrant >= 2), b.condition(j, quadrant % 2 == 1)
@@ -97,18 +99,19 @@ def _round(
         if all(rule.numbering != term.numbering for term in terms):
             rules.append(rule)
         corner = in_first * 2 + in_second
-        for score, (residual, certainty) in zip(scores, now, strict=True):
-            score += (np.bincount(corner, residual, 4) / (np.bincount(corner, certainty, 4) + 2))[corner]
-        now = slopes()
+        for score, (gradient, hessian) in zip(scores, derivatives, strict=True):
+            score += (np.bincount(corner, gradient, 4) / (np.bincount(corner, hessian, 4) + 2))[corner]
+        derivatives = slopes()
     return rules, models
 
 
 def with_rules(terms: Sequence[Term], outcomes: Sequence[additive.Outcome], rounds: int) -> list[Term]:
-    found = list(terms)
+    """The terms, and the rules that the first four outcomes call for."""
+    extended = list(terms)
     models: Sequence[additive.Additive | None] = [None] * len(outcomes[:4])
     for _ in range(rounds):
-        rules, models = _round(found, outcomes[:4], models)
+        rules, models = _round(extended, outcomes[:4], models)
         if not rules:
             break
-        found += rules
-    return found
+        extended += rules
+    return extended

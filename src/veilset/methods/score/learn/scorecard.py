@@ -15,6 +15,9 @@ from veilset.methods.score.learn.terms import Term
 MOST_SCORES = 4
 CANCELLING = 0.1  # a proxy's freedom to cancel others, as a share of its prior variance in a model of the attribute
 FEWEST_TUNED = 30  # rows of a group whose leak is tuned
+# Of the augmented Lagrangian. Constraints are AUCs and weights are whitened, so none depends on a table's units.
+PENALTY, MULTIPLIER_RATE, LARGEST_MULTIPLIER = 8, 1.5, 10
+FIRST_RATE, MOMENTUM, LONGEST_GRADIENT = 0.08, 0.7, 0.3
 
 
 @dataclass(frozen=True)
@@ -47,34 +50,35 @@ class Scorecards:
         self.terms, self.matrix, self.outcomes = terms, additive.design(terms), outcomes
         private = [outcome for label in sensitive for outcome in additive.outcomes_of(label)[:8]]
         models = list(
-            parallel.each(lambda one: additive.fit_additive(terms, self.matrix, one), self.outcomes + private)
+            parallel.each(lambda outcome: additive.fit_additive(terms, self.matrix, outcome), self.outcomes + private)
         )
-        useful, telling = models[: len(self.outcomes)], models[len(self.outcomes) :]
+        of_target, of_attribute = models[: len(self.outcomes)], models[len(self.outcomes) :]
         rows = self.matrix.shape[0]
 
-        weights = np.column_stack([model.weights for model in useful])
-        self.mix = np.eye(len(useful)) if mix is None else mix
+        weights = np.column_stack([model.weights for model in of_target])
+        self.mix = np.eye(len(of_target)) if mix is None else mix
         if len(self.mix) > MOST_SCORES:
             scores = self.matrix @ weights
             self.mix = np.linalg.svd(scores - scores.mean(axis=0), full_matrices=False)[2][:MOST_SCORES]
         self.offset = weights[0] - weights[0] @ self.mix.T @ self.mix
         self.weights = weights @ self.mix.T
-        self.noise = np.array([model.noise for model in useful])
+        self.noise = np.array([model.noise for model in of_target])
 
-        variances = np.max([model.variances for model in useful], axis=0)
-        variances += CANCELLING * self.noise.mean() * np.minimum(np.max([one.variances for one in telling], axis=0), 1)
+        variances = np.max([model.variances for model in of_target], axis=0)
+        as_proxies = np.minimum(np.max([model.variances for model in of_attribute], axis=0), 1)
+        variances += CANCELLING * self.noise.mean() * as_proxies
         self.weight = rows * np.mean([outcome.trust for outcome in outcomes])  # so that the loss is that of one row
         self.prior = additive.precision(terms, variances) / self.weight
-        curvature = np.mean([model.curvature for model in useful], axis=0) / self.weight + self.prior
-        # Steps are taken in coordinates where the loss is round, so one step size suits every table.
-        self.stride = solve_triangular(np.linalg.cholesky(curvature), np.eye(len(curvature)), lower=True).T
+        curvature = np.mean([model.curvature for model in of_target], axis=0) / self.weight + self.prior
+        # Steps are taken in coordinates where the loss has unit curvature, so one step size suits every table.
+        self.whitening = solve_triangular(np.linalg.cholesky(curvature), np.eye(len(curvature)), lower=True).T
 
         self.context = torch.from_numpy(context)
         measured = [measured_groups(label) for label in sensitive]
         self.members = torch.tensor(np.hstack(measured), dtype=torch.float32)
         self.groups = [part.shape[1] for part in measured]
         self.resolution = points.resolution(rows, len(self.mix))
-        self.prices = torch.zeros(len(sensitive) + self.members.shape[1])
+        self.multipliers = torch.zeros(len(sensitive) + self.members.shape[1])
 
     def _leaks(self, scores: torch.Tensor) -> torch.Tensor:
         """The mean AUC of each sensitive column, then the AUC of every group."""
@@ -87,25 +91,29 @@ class Scorecards:
 
     def _loss_slope(self, scores: np.ndarray) -> np.ndarray:
         """Of the targets' negative log-likelihood, for each row and score."""
-        guesses = scores @ self.mix + self.offset
-        slopes = [
-            one.slopes(guess, noise)[0] for one, guess, noise in zip(self.outcomes, guesses.T, self.noise, strict=True)
-        ]
+        logits = scores @ self.mix + self.offset
+        fits = zip(self.outcomes, logits.T, self.noise, strict=True)
+        slopes = [outcome.slopes(logit, noise)[0] for outcome, logit, noise in fits]
         return -np.column_stack(slopes) @ self.mix.T / self.weight
 
     def tighten(self, goal: Goal, steps: int) -> None:
-        """Minimise the targets' loss under the goal, by an augmented Lagrangian."""
+        """Minimise the targets' loss under the goal, by an augmented Lagrangian.
+
+        With the violations v = AUC − goal and their multipliers μ, the gradient of the weights w is
+        ∇loss + P w + max(μ + PENALTY × v, 0) · ∇v, and then μ rises by a multiple of v. Steps have momentum, are
+        clipped, and shrink to zero.
+        """
         most = torch.tensor([*goal.aucs, *[goal.group_auc] * self.members.shape[1]], dtype=torch.float32)
         momentum = np.zeros_like(self.weights)
         for step in range(steps):
             scores = self.matrix @ self.weights
             tracked = torch.tensor(scores, dtype=torch.float32, requires_grad=True)
-            over = self._leaks(tracked) - most
-            pressure = (self.prices + 8 * over.detach()).clamp(min=0)
-            (leak_slope,) = torch.autograd.grad(over @ pressure, tracked)
-            self.prices = (self.prices + 1.5 * over.detach()).clamp(0, 10)
-            slope = self.stride.T @ (
+            violation = self._leaks(tracked) - most
+            augmented = (self.multipliers + PENALTY * violation.detach()).clamp(min=0)
+            (leak_slope,) = torch.autograd.grad(violation @ augmented, tracked)
+            self.multipliers = (self.multipliers + MULTIPLIER_RATE * violation.detach()).clamp(0, LARGEST_MULTIPLIER)
+            slope = self.whitening.T @ (
                 self.matrix.T @ (self._loss_slope(scores) + leak_slope.numpy()) + self.prior @ self.weights
             )
-            momentum = 0.7 * momentum + slope / max(1, np.linalg.norm(slope) / 0.3)
-            self.weights = self.weights - 0.08 * (1 - step / steps) * self.stride @ momentum
+            momentum = MOMENTUM * momentum + slope / max(1, np.linalg.norm(slope) / LONGEST_GRADIENT)
+            self.weights = self.weights - FIRST_RATE * (1 - step / steps) * self.whitening @ momentum

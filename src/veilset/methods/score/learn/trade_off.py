@@ -1,6 +1,7 @@
 """Scores along the trade-off, from the most useful one to the least telling."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from veilset.methods.score.learn.rules import with_rules
 from veilset.methods.score.learn.scorecard import MOST_SCORES, Goal, Scorecards
 from veilset.methods.score.learn.teacher import softened
 from veilset.methods.score.learn.terms import Term, shortlist, terms_of
-from veilset.methods.score.pdr import downstream, fitted
+from veilset.methods.score.pdr import downstream
 from veilset.methods.score.pdr.operands import Operands
 from veilset.methods.score.pdr.reprogramming import Outputs
 from veilset.methods.score.release.evaluate import Evaluator
@@ -34,7 +35,7 @@ def _context(rows: Operands, evaluate: Evaluator) -> np.ndarray:
     """What the kept columns say about the attribute, in a few cells. The scores are tuned to add little to it."""
     if not rows.kept:
         return np.zeros(len(rows.person), np.int64)
-    formulas = [fitted.as_number(rows.inputs[name], rows.private[:, 0], rows.person) for name in rows.kept]
+    formulas = [rows.proxies[name] for name in rows.kept]
     residual = downstream.fit([downstream.basis(downstream.ranks(evaluate(f))) for f in formulas], rows.private)[1]
     guess = (rows.private - residual)[:, 0].round(4)
     return np.searchsorted(np.unique(np.quantile(guess, [0.25, 0.5, 0.75])), guess)
@@ -72,8 +73,11 @@ class TradeOff:
         """Every variant, or at least those in `only`."""
         evaluate = Evaluator(rows.inputs)
         operands = [*rows.numbers.values(), *self.formulas]
-        found = list(parallel.each(lambda formula: terms_of(formula, evaluate, rows.target, rows.person), operands))
-        terms, of_columns = ([term for some in part for term in some] for part in (found, found[: len(rows.numbers)]))
+        by_operand = list(
+            parallel.each(lambda formula: terms_of(formula, evaluate, rows.target, rows.person), operands)
+        )
+        terms = list(chain.from_iterable(by_operand))
+        of_columns = list(chain.from_iterable(by_operand[: len(rows.numbers)]))
 
         variants: dict[Variant, Outputs] = {}
         places = [len(self.goals)] if only is None else [variant.place for variant in only if not variant.is_plain]

@@ -16,10 +16,13 @@ class Operands:
     def __init__(self, data: Dataset, count: int) -> None:
         self.data, rows = data, data.split.fit[:count]
         self.only_inside = [name for name in data.roles.sensitive if name in data.kinds]  # never released bare
-        self.inputs, self.person = data.typed[[*sorted(data.inputs), *self.only_inside]][rows], data.split.person[rows]
+        self.inputs = data.typed[[*sorted(data.inputs), *self.only_inside]][rows]
+        self.person = data.split.person[rows]
         self.kept = [name for name in data.roles.keep if name in data.inputs]
-        self.targets, self.sensitive = ([one.take(rows) for one in labels] for labels in (data.targets, data.sensitive))
-        self.outcomes = [one.take(rows) for label in data.targets for one in outcomes_of(label)]
+        self.targets = [label.take(rows) for label in data.targets]
+        self.sensitive = [label.take(rows) for label in data.sensitive]
+        self.outcomes = [outcome.take(rows) for label in data.targets for outcome in outcomes_of(label)]
+        # The same labels as centred matrices, (rows, columns), for least squares
         self.target = np.hstack([label.standardised() for label in self.targets])
         self.private = np.hstack([label.standardised() for label in self.sensitive])
 

@@ -46,8 +46,8 @@ class Space:
     """Turns tokens into formulas, and measures sets of them as published: by a spline model's R², and by HSIC."""
 
     def __init__(self, rows: Operands, config: PdrConfig, seed: int) -> None:
-        self.sample, self.config, self.seed = Operands(rows.data, config.rows), config, seed
-        self.rows = rows
+        self.rows, self.config, self.seed = rows, config, seed
+        self.sample = Operands(rows.data, config.rows)  # on which sets are measured. Categories are numbered on `rows`
         self.evaluate = Evaluator(self.sample.inputs, MOST_KNOWN_FORMULAS)
         inputs = [formula for name, formula in rows.numbers.items() if name not in rows.only_inside]
         inputs = _most_relevant(inputs, self.evaluate, self.sample.target, config.columns)

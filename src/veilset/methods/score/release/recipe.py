@@ -20,7 +20,7 @@ from veilset.store.frozen import Frozen
 
 
 class Recipe(Frozen):
-    """The release of a table as scores: named formulas over its columns.
+    """The release of a table as scores or features: named formulas over its columns.
 
     Get one as `run.recipe`. It is frozen, and holds no rows.
 

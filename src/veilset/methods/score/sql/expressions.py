@@ -76,7 +76,7 @@ class Steps:
         named, spelling = self._missing_in(column), self.reader.spellings.get(column, WHOLE)
         if self.recipe.inputs[column] == "date":
             spellings = [dates.DAYS[0], *([] if spelling in (NAMES, WHOLE) else [spelling])]
-            codes = pl.concat([dates.parse(named, one) for one in spellings])
+            codes = pl.concat([dates.parse(named, pattern) for pattern in spellings])
         else:
             spelled = numbers.parse(numbers.without_unit(named)[0], "," if spelling == "," else ".")
             codes = pl.concat([named.cast(pl.Float64, strict=False), spelled])
@@ -113,7 +113,7 @@ class Steps:
         if column not in self._categories:
             nodes = (node for formula in self.recipe.outputs.values() for node in walk(formula))
             tables = (node.table for node in nodes if isinstance(node, Lookup) and node.column == column)
-            keys = [one for table in tables for key, _ in table for one in self._synonyms(column, key)]
+            keys = [word for table in tables for key, _ in table for word in self._synonyms(column, key)]
             missing = category_keys(self._missing_in(column)).drop_nulls().to_list()
             source = exp.column(self.sources[column])
             self._categories[column] = Categories(source, keys, missing, self.dialect, self._name)
