@@ -1,3 +1,4 @@
+import html
 import pickle
 
 import numpy as np
@@ -47,7 +48,7 @@ def test_polars_in_and_any_container_out_also_after_pickling():
     assert list(restored.get_feature_names_out()) == expected.columns
     assert (restored.set_output(transform="polars").transform(LOANS.drop("repaid")) == expected).to_numpy().all()
     assert list(restored.set_output(transform="pandas").transform(LOANS.drop("repaid").to_pandas())) == expected.columns
-    assert "Audit of a data release" in restored.run_._repr_html_()
+    assert html.escape(restored.run_.report()) in restored.run_._repr_html_()
     assert repr(restored.run_).startswith(restored.run_.verdict)
 
 

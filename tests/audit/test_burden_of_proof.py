@@ -11,7 +11,7 @@ from tests.audit.test_false_pass import found_by
 from tests.support.prepared import prepared
 from veilset.audit import attack, attackers, controls, verdict
 from veilset.audit.attack import Guesses
-from veilset.audit.attackers.informed import ON_FRESH_DRAWS, Informed, Workings
+from veilset.audit.attackers.informed import ON_FRESH_DRAWS, Informed, WhiteBox
 from veilset.audit.features.readings import views_of
 from veilset.audit.release import Attacked
 from veilset.audit.threats import exposure, side_information
@@ -205,8 +205,8 @@ def nudged(rng, few_attackers, monkeypatch):
 
     def audited(redrawn=None, **roles):
         data = prepared(frame, Roles(sensitive=("s",), **roles))
-        workings = Workings(Nudging(), data, Informed(0))
-        attacked = Attacked(Nudging().transform(data), data, Settings(), workings, redrawn=redrawn and redrawn(data))
+        white_box = WhiteBox(Nudging(), data, Informed(0))
+        attacked = Attacked(Nudging().transform(data), data, Settings(), white_box, redrawn=redrawn and redrawn(data))
         attacked.run(NO_BARS, {}, to_the_end=True)
         return attacked.leaks["s"]
 

@@ -150,8 +150,9 @@ def test_a_few_people_who_are_given_away_fail_the_release(cli, rng, tmp_path, ki
     assert leak["exposure"]["share"] == pytest.approx(0.08, abs=0.025)
     assert "of the group 'f' of s stand out through 'clinic'" in result.text
     assert "improve at least" in (tmp_path / "out/report.html").read_text("utf-8")
-    if kind == "cell":
-        assert cli("audit", data, "--sensitive", "s", "--max-exposure", "500", "--out", tmp_path / "loose").code == 0
+    if kind == "cell":  # a looser limit is not shown to be broken, but a pure cell is estimated above any limit
+        loose = cli("audit", data, "--sensitive", "s", "--max-exposure", "500", "--out", tmp_path / "loose")
+        assert loose.code == 3 and "INCONCLUSIVE" in loose.text
 
 
 def test_the_exposure_limit_grows_with_the_auc_limit():

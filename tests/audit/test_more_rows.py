@@ -12,7 +12,7 @@ from tests.audit.test_false_pass import found_by
 from tests.support.prepared import prepared
 from tests.support.surveys import ROLES, survey
 from veilset.audit import attack, attackers, verdict
-from veilset.audit.attackers.informed import Informed, Question, Workings
+from veilset.audit.attackers.informed import Informed, Question, WhiteBox
 from veilset.audit.features.readings import views_of
 from veilset.audit.features.views import Views
 from veilset.audit.record import Attack, GroupResult, Leakage
@@ -126,7 +126,7 @@ def test_the_informed_attacker_finds_what_the_workings_give_away_and_no_more(str
     data = prepared(pl.DataFrame({"height": rng.normal(2.4 * s - 1.2).round(2), "s": s}), Roles(sensitive=("s",)))
     release, label = Marking(strength), data.sensitive[0]
     released = release.transform(data)
-    guesses = Workings(release, data, Informed(0)).guesses(released, label, data, thorough=False)
+    guesses = WhiteBox(release, data, Informed(0)).guesses(released, label, data, thorough=False)
     informed = attack.score(guesses, label, data.split).chosen.auc
     plain = attack.attack(views_of(released, data.split), label, data.split, 0, [attackers.TREES]).chosen.auc
     assert informed > plain + 0.07 if strength else informed < 0.54
@@ -134,9 +134,9 @@ def test_the_informed_attacker_finds_what_the_workings_give_away_and_no_more(str
 
 def informed_guesses(release, data, rows, released, *, thorough):
     """For the released rows of other people, from these rows of the data."""
-    workings, nothing = Workings(release, data, Informed(0)), pl.DataFrame()
-    real = workings._labelled(rows, data.sensitive[0], data, nothing)
-    guesses, _ = workings.distil(real, released, nothing, Question(released, thorough=thorough), data)
+    white_box, nothing = WhiteBox(release, data, Informed(0)), pl.DataFrame()
+    real = white_box._labelled(rows, data.sensitive[0], data, nothing)
+    guesses, _ = white_box.distil(real, released, nothing, Question(released, thorough=thorough), data)
     return {name: probabilities for (_, name), probabilities in guesses.items()}
 
 

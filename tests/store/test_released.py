@@ -40,6 +40,12 @@ def test_a_run_of_format_3_opens_whole_and_gives_its_output(kind, rows):
     assert run.audit.summary in veilset.show(run).replace("\n", " ")
 
 
+def test_a_run_of_format_4_gives_its_calibrated_draws_and_its_stand_ins():
+    run, expected = veilset.load(GOLDEN / "format4-columns"), pl.read_parquet(GOLDEN / "format4-columns.parquet")
+    assert run.release.alters and run.audit.stand_ins and len(run.release.choices.people)
+    assert veilset.apply(run, GOLDEN / "survey.csv", force=True).equals(expected)
+
+
 def test_format_1_of_images_predicts_the_same():
     expected = pl.read_parquet(GOLDEN / "format1-images.parquet")
     predicted = veilset.predict(GOLDEN / "format1-images", expected)

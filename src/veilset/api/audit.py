@@ -108,7 +108,7 @@ def audit_table(
         rows, released = applied.rows, applied.released
         extras = Extras(
             records={"on_fitted_rows": not applied.are_new},
-            workings=(saved.release, applied.as_learned) if applied.as_learned else None,
+            white_box=(saved.release, applied.as_learned) if applied.as_learned else None,
         )
     else:
         rows = read_rows(data, roles, reading, label_table, notices)

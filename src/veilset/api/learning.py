@@ -10,7 +10,7 @@ import polars as pl
 
 from veilset import parallel
 from veilset.audit import trial
-from veilset.audit.attackers.informed import Informed, Workings
+from veilset.audit.attackers.informed import Informed, WhiteBox
 from veilset.audit.baseline import Baseline
 from veilset.audit.record import Audit, Giveaway, Tested
 from veilset.audit.release import Attacked, Extras
@@ -113,8 +113,8 @@ def audit_in_order(job: Job) -> Audited:
         release = job.loaded(stored)
         rows = embedded.read_as(release.inputs)
         released = release.transform(rows)[list(release.columns)]
-        workings = Workings(release, rows, informed)
-        attacked = Attacked(released, data, settings, workings, len(candidates), candidate.tried)
+        white_box = WhiteBox(release, rows, informed)
+        attacked = Attacked(released, data, settings, white_box, len(candidates), candidate.tried)
         passed = attacked.run(progress, {}, to_the_end=not place)
         attacked.views.forget()
         tested.append(Tested(passed=passed, attack_auc=attacked.highest))

@@ -10,7 +10,7 @@ from veilset.api.apply import read_batches
 from veilset.api.learning import Audited, Job, learn, recorded
 from veilset.api.run import Run
 from veilset.audit import attackers, stand_ins
-from veilset.audit.attackers.informed import Informed, Workings
+from veilset.audit.attackers.informed import Informed, WhiteBox
 from veilset.audit.record import Tested
 from veilset.audit.release import Attacked
 from veilset.data.dataset import Batch
@@ -53,12 +53,12 @@ def audit_once(job: Job, vouched: stand_ins.UpperBounds) -> Audited:
         release = calibrator.fitted_rows(release)
 
     # Calibration chose the audit rows' own draws, so they are also attacked under fresh ones.
-    workings, redrawn = Workings(release, rows, Informed(settings.seed)), release.redrawn(settings.seed + 10**6)
+    white_box, redrawn = WhiteBox(release, rows, Informed(settings.seed)), release.redrawn(settings.seed + 10**6)
     is_raw = isinstance(release, Columns) and not release.alters
     if is_raw:
-        attacked = Attacked(_released(release, rows), stand_ins.as_unfitted(data, settings), settings, workings)
+        attacked = Attacked(_released(release, rows), stand_ins.as_unfitted(data, settings), settings, white_box)
     else:
-        attacked = Attacked(_released(release, rows), data, settings, workings, redrawn=_released(redrawn, rows))
+        attacked = Attacked(_released(release, rows), data, settings, white_box, redrawn=_released(redrawn, rows))
     passed = attacked.run(progress, {}, to_the_end=True, in_full=True)
     attacked.views.forget()
     attacked.data = replace(attacked.data, is_fitted=True)  # its record is that of a fit all the same

@@ -8,7 +8,7 @@ import polars as pl
 
 from veilset.audit import attack, attackers, controls, reidentification, verdict
 from veilset.audit.attack import Guesses
-from veilset.audit.attackers.informed import Answers, Informed, Question, Workings
+from veilset.audit.attackers.informed import Answers, Informed, Question, WhiteBox
 from veilset.audit.baseline import Baseline
 from veilset.audit.features import readings
 from veilset.audit.features.views import Views
@@ -38,7 +38,7 @@ class Extras:
     alternatives: Sequence[Point] = ()
     records: Mapping[str, Any] = field(default_factory=dict)  # further fields of the audit record
     gallery: bytes | None = None  # a PNG
-    workings: tuple[Release, Batch] | None = None  # the release and its raw rows, for the informed attacker
+    white_box: tuple[Release, Batch] | None = None  # the release and its raw rows, for the informed attacker
 
 
 class Attacked:
@@ -46,7 +46,7 @@ class Attacked:
 
     Args:
         released: One row for each row of `data`.
-        workings: What the informed attacker needs. Without them it takes no part.
+        white_box: What the informed attacker needs. Without that it takes no part.
         tests: The number of candidates that share the audit rows.
         tried: The learner's trial of this release.
         only: For a quick run, the attackers that take part. They learn from the fitting rows alone. The informed
@@ -60,7 +60,7 @@ class Attacked:
         released: pl.DataFrame,
         data: Dataset,
         settings: Settings,
-        workings: Workings | None,
+        white_box: WhiteBox | None,
         tests: int = 1,
         tried: Trial | None = None,
         *,
@@ -70,7 +70,7 @@ class Attacked:
         split = data.split
         if not split.links and linkage.identifying(released.select(~pl.selectors.nested()), split.person):
             data = replace(data, split=replace(split, links=(split.person,)))
-        self.released, self.data, self.settings, self.workings = released, data, settings, workings
+        self.released, self.data, self.settings, self.white_box = released, data, settings, white_box
         self.tests, self.tried, self.only, self.redrawn = tests, tried, only, redrawn
         self.views = readings.views_of(released, data.split, data.reading)
         self.known = Known.beside(released, data)
@@ -93,14 +93,14 @@ class Attacked:
 
     def _informed(self, label: Label) -> Answers | None:
         """It is left out where looking each row up is the best attack. A crossed label gets it through its columns."""
-        if not (self.workings and self.workings.raw.typed.width) or self.only or label.crossed:
+        if not (self.white_box and self.white_box.raw.typed.width) or self.only or label.crossed:
             return None
         richest = self.known.joint if self.known else self.views
         if not attackers.gains_from_rows(richest, count_people(self.data.split)):
             return None
         known = self.known.cells.drop(label.reading_of or label.name, strict=False) if self.known else pl.DataFrame()
         question = Question(self.released, self.redrawn, known, seeks_known=not self.known)
-        return self.workings.answer(question, label, self.data)
+        return self.white_box.answer(question, label, self.data)
 
     def _guesses(
         self, views: Views, label: Label, progress: Progress, *, in_full: bool
@@ -137,7 +137,7 @@ class Attacked:
         )
         if answers:
             alone, joint = alone | answers.guesses["known"], joint | answers.guesses["both"]
-        of_release, is_own = self._best[label.name], bool(self.workings)
+        of_release, is_own = self._best[label.name], bool(self.white_box)
         return side_information.measure(
             known, alone, joint, of_release, label, data, self.settings, is_own=is_own, projects=projects
         )
@@ -169,7 +169,7 @@ class Attacked:
             if in_full or verdict.worst(verdict.of_attack(leak.attack, limit)) != "FAIL":
                 add_doubts(leak, guesses, self.views, label, data, settings)
                 if projects:
-                    is_own = bool(self.workings)
+                    is_own = bool(self.white_box)
                     leak.projection = project(
                         self.views, label, data.split, limit, is_fitted=data.is_fitted, is_own=is_own
                     )
@@ -253,8 +253,8 @@ def audit_release(
 ) -> Audit:
     """Of a release that leaves as it is. Ids and an order that tell too little to fail alone join its columns."""
     giveaways = list(ids_and_order.giveaways(data, settings))
-    workings = Workings(*extras.workings, Informed(settings.seed)) if extras.workings else None
-    attacked = Attacked(released, data, settings, workings)
+    white_box = WhiteBox(*extras.white_box, Informed(settings.seed)) if extras.white_box else None
+    attacked = Attacked(released, data, settings, white_box)
     faint = {giveaway.column for giveaway in giveaways if giveaway.interval[0] <= settings.max_attack_auc}
     joining = [((name or "row order",), cells) for name, cells in ids_and_order.columns(data).items() if name in faint]
     if joining:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from veilset.audit import attack, attackers
-from veilset.audit.attackers.informed import Informed, Workings
+from veilset.audit.attackers.informed import Informed, WhiteBox
 from veilset.audit.features.readings import views_of
 from veilset.audit.statistics.certificate import ROWS_A_VALUE
 from veilset.audit.threats.exposure import rules
@@ -57,7 +57,7 @@ def evaluate(
     for label in data.sensitive:
         guesses = attack.guess(views, label, split, seed, names=names, unseen=names != attackers.FAST)
         if release and data.typed.width and attackers.gains_from_rows(views, count_people(split)):
-            guesses |= Workings(release, data, informed or Informed(seed)).guesses(
+            guesses |= WhiteBox(release, data, informed or Informed(seed)).guesses(
                 released, label, data, thorough=False
             )
         mean, groups = _aucs(guesses, label, split)

@@ -64,7 +64,7 @@ def test_altered_amounts_cannot_be_told_by_their_digits():
     frame = frame.with_columns(amount=np.where(rng.random(6000) < 0.6, amounts.round(-2), amounts.round(2)))
     _, released = altered(frame, SEX)
     changed, values = released["amount"] != frame["amount"], released["amount"].to_numpy()
-    assert 0.1 < changed.mean() < 0.6
+    assert 0.1 < changed.mean() < 0.9  # both kinds of cell are there to be told apart
     digits = np.column_stack([values % 1000, values % 100, values % 10, values % 1, np.rint(values * 100) % 10])
     model = HistGradientBoostingClassifier(max_iter=30, max_depth=3).fit(digits[::2], changed[::2])
     assert roc_auc_score(changed[1::2], model.predict_proba(digits[1::2])[:, 1]) < 0.55

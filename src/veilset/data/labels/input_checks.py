@@ -46,7 +46,7 @@ def _copies(column: pl.Series, label: Label, split: Split) -> bool:
     fit, validation = (rows[is_filled[rows]] for rows in (split.fit, split.validation))
     if column.has_nulls() and (label.take(validation).counts() >= limits.FEWEST_MEASURED).sum() > 1:
         splits.append(replace(split, fit=fit, validation=validation))
-    return any(proxies(column.to_frame(), label, one)[column.name] >= NEAR_COPY for one in splits)
+    return any(proxies(column.to_frame(), label, rows)[column.name] >= NEAR_COPY for rows in splits)
 
 
 def _repeating_ids(frame: pl.DataFrame, label: Label, data: Dataset) -> list[str]:
@@ -57,13 +57,13 @@ def _repeating_ids(frame: pl.DataFrame, label: Label, data: Dataset) -> list[str
 def near_copies(typed: pl.DataFrame, data: Dataset) -> dict[str, str]:
     """The columns that copy a sensitive one, each with the reason for leaving it out. No audit row is read."""
     rows, split = data.split.before_audit()
-    found: dict[str, str] = {}
+    reasons: dict[str, str] = {}
     for label in (label.take(rows) for label in data.sensitive if not label.reading_of):
         copies = pl.DataFrame([column[rows] for column in typed if _copies(column[rows], label, split)])
         ids = _repeating_ids(copies, label, data)
         why = f"nearly a copy of '{label.name}' (--keep would release it)"
-        found |= {name: why for name in copies.columns if name not in ids}
-    return found
+        reasons |= {name: why for name in copies.columns if name not in ids}
+    return reasons
 
 
 def notices(data: Dataset, limit: float) -> Iterator[str]:

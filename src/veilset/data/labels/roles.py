@@ -64,16 +64,16 @@ class Roles:
 
     def resolve(self, columns: Sequence[str]) -> "Roles":
         """The same roles under the table's own spelling of each name."""
-        found = find_columns(as_names(self.named + self.quasi + self.stratum + self.cluster), columns)
-        roles = {role.name: as_names(found[name] for name in getattr(self, role.name)) for role in fields(self)}
+        spelled = find_columns(as_names(self.named + self.quasi + self.stratum + self.cluster), columns)
+        roles = {role.name: as_names(spelled[name] for name in getattr(self, role.name)) for role in fields(self)}
         problems = [] if self.sensitive else ["Name the attribute that must stay private with --sensitive."]
         problems += [f"--{role} takes one column." for role in SINGLE if len(roles[role]) > 1]
-        for one, other in combinations(roles, 2):
-            if other not in GO_WITH_ANY and one not in MAY_ALSO_BE.get(other, ()):
+        for first, second in combinations(roles, 2):
+            if second not in GO_WITH_ANY and first not in MAY_ALSO_BE.get(second, ()):
                 problems += [
-                    f"Column '{name}' is given as both --{one} and --{other}. It can be only one of them."
-                    for name in roles[one]
-                    if name in roles[other]
+                    f"Column '{name}' is given as both --{first} and --{second}. It can be only one of them."
+                    for name in roles[first]
+                    if name in roles[second]
                 ]
         refuse(problems)
         return Roles(**roles)

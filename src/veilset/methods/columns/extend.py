@@ -74,7 +74,7 @@ class Extended:
     def files(self) -> dict[str, bytes]:
         parts = {SENT: self.sent_files, ADDED: self.added.files()}
         files = {part + name: content for part in parts for name, content in parts[part].items()}
-        spec = _Spec(reading=self.reading, sha256={name: run_folder.digest(one) for name, one in files.items()})
+        spec = _Spec(reading=self.reading, sha256={name: run_folder.digest(content) for name, content in files.items()})
         return {SPEC: spec.model_dump_json().encode(), **files}
 
     @property

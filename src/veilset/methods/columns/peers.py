@@ -60,9 +60,9 @@ def synthetic_rows(given: pl.DataFrame, raw: pl.DataFrame, rng: np.random.Genera
 def _findings(data: Dataset, released: pl.DataFrame) -> dict[str, float | None]:
     if not set(data.inputs) <= set(released.columns):
         return {}
-    found = fidelity_of(released[list(data.inputs)], data)
-    assert found.analyses
-    return {"overlap": found.analyses.overlap, "cells_kept": 1 - found.altered_far}
+    fidelity = fidelity_of(released[list(data.inputs)], data)
+    assert fidelity.analyses
+    return {"overlap": fidelity.analyses.overlap, "cells_kept": 1 - fidelity.altered_far}
 
 
 class Recovery:
@@ -86,7 +86,7 @@ class Recovery:
         ranks = [self._outcome(column) for column in numbers]
         matrix, outcomes = np.hstack([_matrix(released), *ranks]), np.hstack(self.outcomes)
         guesses = Ridge().fit(matrix[self.fit], outcomes[self.fit]).predict(matrix[self.validation])
-        truth, starts = outcomes[self.validation], np.cumsum([0, *(one.shape[1] for one in self.outcomes[:-1])])
+        truth, starts = outcomes[self.validation], np.cumsum([0, *(outcome.shape[1] for outcome in self.outcomes[:-1])])
         errors = np.add.reduceat(((truth - guesses.reshape(truth.shape)) ** 2).mean(axis=0), starts)
         return float(np.mean(np.maximum(1 - errors / np.maximum(np.add.reduceat(truth.var(axis=0), starts), 1e-12), 0)))
 
@@ -108,9 +108,9 @@ def _releases(raw: pl.DataFrame, data: Dataset, seed: int) -> Iterator[tuple[str
 def peers(data: Dataset, settings: Settings) -> Peers:
     """With targets, utility is theirs."""
     raw = data.typed[list(data.inputs)]
-    found = Peers(dict(_releases(raw, data, settings.seed)), METRIC, findings=partial(_findings, data))
+    others = Peers(dict(_releases(raw, data, settings.seed)), METRIC, findings=partial(_findings, data))
     if data.targets:
         return replace(
-            found, metric=", ".join(dict.fromkeys("AUC" if one.values is None else "R²" for one in data.targets))
+            others, metric=", ".join(dict.fromkeys("AUC" if target.values is None else "R²" for target in data.targets))
         )
-    return replace(found, utility=Recovery(raw, data))
+    return replace(others, utility=Recovery(raw, data))

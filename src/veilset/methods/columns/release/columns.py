@@ -61,8 +61,8 @@ class _Saved(Frozen):
     def _check(self) -> Self:
         spec = self.mechanism
         used = {name for layout in spec.layouts for name in layout.columns}
-        used |= {name for one in spec.relations for name in (one.column, *one.parents)}
-        used |= {name for one in spec.orders for name in (one.first, one.second)}
+        used |= {name for relation in spec.relations for name in (relation.column, *relation.parents)}
+        used |= {name for order in spec.orders for name in (order.first, order.second)}
         if not used <= set(spec.variables) or not set(map(column_of, spec.variables)) <= set(self.table.inputs):
             raise ValueError("a column is used that is not among the released inputs")
         return self
@@ -114,9 +114,9 @@ class Columns:
         is_old = stored.parse(SPEC_FILE, _Version).format == 2
         saved: Any = stored.parse(SPEC_FILE, _SavedInFormat2 if is_old else _Saved)
         key = Key.from_file(stored.files[KEY_FILE])
-        found = {WEIGHTS_FILE: run_folder.digest(stored.files[WEIGHTS_FILE]), KEY_FILE: key.fingerprint}
+        actual = {WEIGHTS_FILE: run_folder.digest(stored.files[WEIGHTS_FILE]), KEY_FILE: key.fingerprint}
         for name, expected in ((WEIGHTS_FILE, saved.weights_sha256), (KEY_FILE, saved.key_fingerprint)):
-            if found[name] != expected:
+            if actual[name] != expected:
                 raise InputError(f"{stored.folder / name} belongs to another release. {run_folder.RESTORE}")
         spec, arrays = saved if is_old else saved.mechanism, from_npz(stored, WEIGHTS_FILE)
         sizes = {name: variable.size for name, variable in spec.variables.items()}
@@ -180,7 +180,7 @@ class Columns:
         rows = identify(pl.DataFrame([batch.frame[name] for name in self.ids]), cells, counts)
         if self.schema.ids_repeat:
             contents = identify(pl.DataFrame(), cells, np.zeros_like(counts))
-            rows = [one + other for one, other in zip(rows, contents, strict=True)]
+            rows = [by_id + by_content for by_id, by_content in zip(rows, contents, strict=True)]
         return Identities(rows, identify(self._people(batch), cells, counts) if self.schema.person else [])
 
     def _values(self, batch: Batch, typed: pl.DataFrame) -> Arrays:
@@ -195,11 +195,11 @@ class Columns:
     def strays(self, batch: Batch) -> dict[str, int]:
         """How many cells of each column hold a rare or unseen category, or a number far outside the fitted range."""
         values = self._values(batch, self.schema.clock.local(batch.frame, batch.typed)[1])
-        found = self.mechanism.confined(values)[1]
+        is_stray = self.mechanism.confined(values)[1]
         names = [
-            name for name in self.columns if name in found and name not in (*self.mechanism.spec.kept, *batch.as_is)
+            name for name in self.columns if name in is_stray and name not in (*self.mechanism.spec.kept, *batch.as_is)
         ]
-        return {name: count for name in names if (count := int(found[name].sum()))}
+        return {name: count for name in names if (count := int(is_stray[name].sum()))}
 
     def _hashed(self, who: Identities) -> np.ndarray:
         return self.key.apart("people").digests(who.people or who.rows)
@@ -286,9 +286,9 @@ class Columns:
         if redrawn := dict.fromkeys(column_of(name) for name, variable in spec.variables.items() if variable.redrawn):
             notes.append(f"Exact values leak in {listed(redrawn, 30)}, so near values are drawn in their place.")
         notes += [
-            f"'{column_of(one.column)}' follows from {listed(one.parents, 30)}, also in altered rows."
-            for one in spec.relations
-            if one.column in changing and one.column in self.inputs
+            f"'{column_of(relation.column)}' follows from {listed(relation.parents, 30)}, also in altered rows."
+            for relation in spec.relations
+            if relation.column in changing and relation.column in self.inputs
         ]
         notes += [
             f"Altered together, as one block: {listed(block.members, 6)}."
