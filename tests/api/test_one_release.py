@@ -107,3 +107,15 @@ def test_poor_stand_ins_are_told_apart_and_good_ones_are_not():
     alike, unrelated = pupils(2000, seed=1)[real.columns], real.with_columns(pl.col("maths").shuffle(0))
     assert stand_ins.telling_apart(real, alike, data, 0) < 0.56
     assert stand_ins.telling_apart(real, unrelated, data, 0) > 0.65
+
+
+def test_a_table_of_kept_columns_alone_is_audited_as_it_is(few_attackers):
+    run = veilset.fit(pupils(400)["sex", "club"], sensitive="sex", keep="club", effort="quick")
+    assert run.verdict == "FAIL" and not run.audit.stand_ins
+
+
+def test_compare_shows_a_small_table_with_its_stand_ins(few_attackers):
+    frontier = veilset.compare(pupils(1000).drop("id"), sensitive="sex", limits=[0.6, 0.8], effort="quick")
+    strict, loose = frontier.releases
+    assert strict.attack_auc < 0.7 < frontier.alternatives[0].attack_auc
+    assert strict.cells_kept < loose.cells_kept

@@ -10,11 +10,13 @@ from pydantic import BaseModel
 from veilset.audit import trial
 from veilset.audit.attackers.informed import Informed
 from veilset.audit.record import Point
+from veilset.audit.stand_ins_bound import most_kept
 from veilset.data.formats.write import write_table
 from veilset.data.sources.source import Source
 from veilset.errors import InputError
 from veilset.experiments.request import Request
 from veilset.files import check_folder_is_free, scratch_folder, whole_folder
+from veilset.methods.columns.release.columns import Columns
 from veilset.progress import Notices, Progress
 from veilset.report.page import frontier_page, in_frame
 from veilset.search.limit import Limit
@@ -84,6 +86,11 @@ def compare(source: Source, request: Request, progress: Progress) -> Frontier:
 
     releases = []
     for limit, (release, tried) in zip(limits, chosen, strict=True):
+        kept = most_kept(limit.auc, max(tried.attack_aucs), 0.5, 0)
+        if isinstance(release, Columns) and kept < 1:  # a fit would add at least these stand-ins
+            released = release.with_stand_ins(1 - kept).transform(embedded)[release.columns]
+            releases.append(point(f"limit {limit.auc:g}", released))
+            continue
         releases.append(point(f"limit {limit.auc:g}", release.transform(embedded)[release.columns], tried))
         if limit.excess(tried) > 0 and not path.one_for_each_limit:
             notices.notice(

@@ -81,7 +81,9 @@ class TableSource:
         for name in usable:
             if reason := why_unusable(typed[name][data.split.fit], kinds[name]):
                 left_out[name] = reason
-        left_out |= near_copies(typed[[name for name in usable if name not in (*left_out, *roles.keep)]], data)
+        left_out |= near_copies(
+            selected(typed, [name for name in usable if name not in (*left_out, *roles.keep)]), data
+        )
         for notice in reader.notices:
             progress.notice(notice)
         for reason in dict.fromkeys(left_out.values()):

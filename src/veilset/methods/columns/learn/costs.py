@@ -15,6 +15,7 @@ from veilset.statistics import cross_table
 
 CHANGE = 4.0  # of another category
 NEAR, FAR, FARTHEST = 2.5, 22.0, 6.5  # in an ordered column: NEAR + FAR × (distance in rank)², up to FARTHEST
+BAND_FAR = 80.0  # in FAR's place for ordered categories, with no cap: any move loses the cell, so short ones must pay
 FOLLOWER = 3.5  # for each recode that changes too
 RELATIONS = 3.0  # the mean cost of a random change, for moving its row along the table's common factors
 TARGETS = 6.0  # for the square of a change in the targets' log odds
@@ -30,7 +31,9 @@ def change_costs(structure: Structure, name: str) -> np.ndarray:
         count = variable.present_states - variable.is_category  # missing and rare cells are near nothing
         known = shares[:count] / max(shares[:count].sum(), 1e-9)
         rank = (np.cumsum(known) - known / 2 + np.linspace(0, 1, count)) / 2  # a sparse tail is long too
-        costs[:count, :count] = np.minimum(NEAR + FAR * (rank[:, None] - rank) ** 2, FARTHEST)
+        squares = (rank[:, None] - rank) ** 2
+        capped = np.minimum(NEAR + FAR * squares, FARTHEST)
+        costs[:count, :count] = NEAR + BAND_FAR * squares if variable.is_category else capped
     for child in structure.recodes_of(name):
         sizes = len(shares), structure.variables[child].size
         counts = cross_table(structure.states[name], structure.states[child], sizes)

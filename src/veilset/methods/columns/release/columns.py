@@ -20,8 +20,9 @@ from veilset.methods.columns.release.cells import as_floats, unaltered, with_val
 from veilset.methods.columns.release.channel import Channel
 from veilset.methods.columns.release.choices import Choices
 from veilset.methods.columns.release.clock import Clock
-from veilset.methods.columns.release.mechanism import Identities, Mechanism, Spec
+from veilset.methods.columns.release.mechanism import Identities, Mechanism
 from veilset.methods.columns.release.relations import PERSON
+from veilset.methods.columns.release.spec import Spec
 from veilset.methods.columns.release.stand_ins import StandIns, StandInSpec
 from veilset.methods.columns.release.states import Arrays, Variable, column_of
 from veilset.store import run_folder

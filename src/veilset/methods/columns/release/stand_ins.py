@@ -14,8 +14,9 @@ from pydantic import Field
 
 from veilset.methods.columns.release.channel import GRID
 from veilset.methods.columns.release.layout import Layout, RuleIndex
-from veilset.methods.columns.release.mechanism import Identities, Mechanism, Spec
+from veilset.methods.columns.release.mechanism import Identities, Mechanism
 from veilset.methods.columns.release.relations import PERSON
+from veilset.methods.columns.release.spec import Spec
 from veilset.methods.columns.release.states import Arrays, column_of
 from veilset.store.frozen import Frozen
 from veilset.store.keyed import Key
