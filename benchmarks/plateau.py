@@ -1,4 +1,4 @@
-"""One method of the image paper, trained to a plateau on all training images, and then attacked with patience.
+"""One method of the image paper, trained and then attacked, to a plateau or for a fixed number of epochs.
 
 The figures go to OUT/METHOD.json as they come, and a second call goes on from there. `plateau_report.py` shows them.
 """
@@ -96,7 +96,8 @@ class Experiment:
         best, idle = 0, 0
         for point, settings in self.resnet_epochs(inputs, label):
             yield point
-            best, idle = max(best, point["choosing"]), 0 if point["choosing"] > best else idle + 1
+            idle = 0 if point["choosing"] > best else idle + 1
+            best = max(best, point["choosing"])
             if idle == self.args.patience:
                 if settings["lr"] < RATE:
                     return
@@ -147,14 +148,16 @@ class Experiment:
             job = replace(job, task_weight=args.task_weight)
         for epoch in range(args.every * (len(points) + 1), args.epochs + 1, args.every):
             steps = epoch * (len(job.rows) // args.batch)
-            sender = train(replace(job, plan=replace(plan, steps=steps)), self.fabric, NO_BARS)
+            job = replace(job, plan=replace(plan, steps=steps))
+            sender = train(job, self.fabric, NO_BARS)
             runner.folder.save_weights(self.method, f"epoch{epoch}", sender.encoder)
             model = nn.Sequential(sender.encoder, sender.task)
             point = self.accuracies(epoch, model, self.images, runner.data.targets[0])
             points.append(point | self.as_in_training(job))
             self.record = {"title": self.record["title"]}  # attacks on an earlier epoch are void
             self.note(utility=points)
-        runner.folder.load_weights(self.method, f"epoch{self.chosen()['epoch']}", client := runner.client(self.method))
+        client = runner.client(self.method)
+        runner.folder.load_weights(self.method, f"epoch{self.chosen()['epoch']}", client)
         return client
 
     def run(self):
@@ -170,7 +173,8 @@ class Experiment:
             points = []
             attacker = self.attack_for_fixed_epochs if args.attack_epochs else self.attack_until_plateau
             for point in attacker(shown, sensitive):
-                self.note(attack=(points := [*points, point]))
+                points.append(point)
+                self.note(attack=points)
             self.note(**{"levelled off": True})
         if "audit" not in self.record and method.kind != "raw":
             codes = sent.cpu().numpy() if has_codes else principal_components(lambda rows: sent[rows].cpu(), self.split)

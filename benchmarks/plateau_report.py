@@ -6,13 +6,32 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+METRICS = {"MSE": ".4f", "L1": ".3f", "PSNR": ".1f", "SSIM": ".3f", "MS-SSIM": ".3f", "LPIPS": ".3f"}  # their formats
 
-def row(record):
-    utility, resnet = record["chosen"]["scored"], max(record["attack"], key=lambda point: point["choosing"])["scored"]
-    audit = record.get("audit", {}).get("accuracy", 0)
-    rebuilt = record.get("reconstruction", {}).get("PSNR")
-    cells = [f"{100 * one:.1f}" if one else "" for one in (utility, resnet, audit, utility - max(resnet, audit))]
-    return [record["title"], *cells, "{attack:.1f} ({mean_image:.1f})".format(**rebuilt) if rebuilt else ""]
+
+def percent(share):
+    return "" if share is None else f"{100 * share:.1f}"
+
+
+def accuracy_cells(record):
+    """Utility, the ResNet-18's attack, the audit's attack, and the gap to the stronger of the two."""
+    utility = record["chosen"]["scored"]
+    resnet = max(record["attack"], key=lambda point: point["choosing"])["scored"]
+    audit = record.get("audit", {}).get("accuracy")
+    gap = utility - max(resnet, audit or 0)
+    return [percent(share) for share in (utility, resnet, audit, gap)]
+
+
+def reconstruction_cells(record, guess):
+    """`guess` is "attack" or "mean_image"."""
+    values = {name: metric[guess] for name, metric in record["reconstruction"].items()}
+    return ["" if values[name] is None else format(values[name], digits) for name, digits in METRICS.items()]
+
+
+def print_table(header, rows):
+    for cells in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(cells), "|")
+    print()
 
 
 def curves(records):
@@ -34,12 +53,17 @@ def main() -> None:
     parser.add_argument("--curves", type=Path, help="a PNG file to write")
     args = parser.parse_args()
     records = [json.loads(path.read_text()) for path in sorted(args.folder.glob("*.json"))]
-    finished = [record for record in records if "attack" in record]
-    print("| method | utility | ResNet-18 | the audit's attackers | gap | PSNR (mean image) |\n" + "|---" * 6 + "|")
-    for record in finished:
-        print("|", " | ".join(row(record)), "|")
+    attacked = [record for record in records if "attack" in record]
+    rows = [[record["title"], *accuracy_cells(record)] for record in attacked]
+    print_table(["method", "utility", "ResNet-18", "the audit's attackers", "gap"], rows)
+
+    rebuilt = [record for record in records if "reconstruction" in record]
+    if rebuilt:
+        rows = [[record["title"], *reconstruction_cells(record, "attack")] for record in rebuilt]
+        rows.append(["the mean image", *reconstruction_cells(rebuilt[0], "mean_image")])
+        print_table(["rebuilt from", *METRICS], rows)
     if args.curves:
-        curves(finished).savefig(args.curves, dpi=100)
+        curves(attacked).savefig(args.curves, dpi=100)
 
 
 if __name__ == "__main__":
