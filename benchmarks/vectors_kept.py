@@ -30,7 +30,7 @@ def classifier_auc(matrix: np.ndarray, labels: pl.Series, fitted_rows: int) -> f
     """Of a logistic regression that learns from the fitted rows, as the mean over the classes."""
     is_known, is_fitted = labels.is_not_null().to_numpy(), np.arange(len(matrix)) < fitted_rows
     train, test, classes = is_known & is_fitted, is_known & ~is_fitted, labels.cast(pl.String).to_numpy()
-    model = make_pipeline(StandardScaler(), LogisticRegression(C=0.01)).fit(matrix[train], classes[train])
+    model = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=300)).fit(matrix[train], classes[train])
     by_class = zip(model.classes_, model.predict_proba(matrix[test]).T, strict=True)
     return float(np.mean([roc_auc_score(classes[test] == name, probabilities) for name, probabilities in by_class]))
 

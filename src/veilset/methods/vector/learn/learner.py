@@ -26,10 +26,9 @@ class Work(NamedTuple):
 
 
 WORK: dict[Effort, Work] = {"quick": Work(40, 2), "normal": Work(60, 2), "thorough": Work(200, 4)}
-PLACES = 8  # on the path for each limit, evenly spaced in the distance between the groups
-# The boldest distance, as a share of the aim's. The audit's projection finds about what the forecast says, so a map at
-# the aim itself passes no more than half of the time. Tuned on 40,000 FairFace photos, where 0.9 just missed.
-BOLDEST = 0.85
+# On the path up to each limit's aim, evenly spaced in the distance between the groups. Tuned on FairFace: 40,000 photos
+# pass the audit's projection at six sevenths of the aim, and not at the aim.
+PLACES = 7
 LEAST_AIM = 0.501  # a margin may leave no advantage at all, and training divides by the allowed distance
 MOST_NUMBERS = 8_000_000  # released for the fitting and validation rows. An attack holds some hundred bytes for each
 
@@ -43,14 +42,14 @@ def learn(
     most_width: int = MOST_INPUTS,
     with_noise: bool = True,
 ) -> Path:
-    """The path ends where the forecast alone makes a PASS likely, and the search tries that end first.
+    """The path ends where the forecast alone makes a PASS as likely as not. The search starts one place before.
 
     `with_noise` is false where the map runs on a device, which can keep no key.
     """
     seed, work, split = config.settings.seed, WORK[config.settings.effort], data.split
     most_width = min(max(MOST_NUMBERS // len(split.person), MOST_CORRECTED), most_width)
     aims = [max(min(limit.aims()), LEAST_AIM) for limit in config.limits]
-    ends = [BOLDEST * squared_distance_at(aim) ** 0.5 for aim in aims]
+    ends = [squared_distance_at(aim) ** 0.5 for aim in aims]
     as_release = VectorRelease.maker(data, seed)
 
     @cache
@@ -81,4 +80,4 @@ def learn(
         problem(refit)
     distances = sorted({end * place / PLACES for end in ends for place in range(1, PLACES + 1)})
     candidates = [Candidate(partial(release, distance), partial(trial, distance)) for distance in distances]
-    return Path(candidates, work.trials, start=len(candidates) - 1)
+    return Path(candidates, work.trials, start=len(candidates) - 2)
