@@ -21,8 +21,6 @@ from veilset.methods.columns.release.spec import Spec
 from veilset.methods.columns.release.states import Arrays, column_of
 from veilset.store.keyed import Key
 
-__all__ = ["Identities", "Mechanism", "Spec", "until_all_hold"]
-
 SAME_STATES = 6  # a row's first attempts keep its states and draw only new values, which disturbs its tables least
 ATTEMPTS = 48  # the 42 with new states all fail in one row of 2,000, if each holds one time in six
 STRICT_ATTEMPTS = 12  # after these, a value just outside the fitted range will do. In format 3, the last of them stands
