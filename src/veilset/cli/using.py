@@ -42,8 +42,8 @@ def apply(
     """Write the release of new rows or images, and a table's codebook beside it."""
     arguments = dict(locals())
     with Bars().during("Applying the run") as progress:
-        loaded = veilset.load(run)
-        veilset.apply(**arguments | {"run": loaded}, progress=progress)
+        arguments["run"] = loaded = veilset.load(run)
+        veilset.apply(**arguments, progress=progress)
     has_codebook = loaded.audit.contents and out.is_file()
     say(f"Wrote {out} and {out.stem}.codebook.html" if has_codebook else f"Wrote {out}")
 

@@ -116,7 +116,7 @@ def relation_of(
     **more: Any,
 ) -> Arithmetic:
     low, high = ends_of(np.sort(values[np.isfinite(values)]))
-    fields = {"constant": float(form == "product"), "step": step, "low": low, "high": high} | more
+    fields: dict[str, Any] = {"constant": float(form == "product"), "step": step, "low": low, "high": high} | more
     return Arithmetic(form=form, column=name, parents=tuple(parents), weights=tuple(weights), **fields)
 
 
@@ -210,9 +210,9 @@ class Formulas:
         rough = relation_of(form, name, self.values[name], parents, weights, self.steps[name], scores=scores)
         tidy = _tidied(rough, self.rows)
         # It was fitted only on the rows that have logarithms, and must also give the others, such as negative ones.
-        is_complete = ~np.isnan([self.rows[name], *tidy.terms(self.rows)]).any(axis=0)
+        has_terms = ~np.isnan([self.rows[name], *tidy.terms(self.rows)]).any(axis=0)
         is_defined = ~np.isnan(tidy.expected(self.rows))
-        return tidy if is_defined[is_complete].mean() >= TRUSTED else None
+        return tidy if is_defined[has_terms].mean() >= TRUSTED else None
 
     def _long_scale(self, name: str, others: list[str]) -> Arithmetic | None:
         """A sum of so many items that few rows have them all. It must then also hold in the rows with gaps."""

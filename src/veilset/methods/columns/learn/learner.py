@@ -80,7 +80,7 @@ class Releases:
     def _has_rows_to_learn(self) -> bool:
         states = sum(np.count_nonzero(self.structure.drawable[name]) for name in self.structure.alterable)
         people = len(np.unique(self.data.split.person[self.data.split.fit]))
-        return people >= max(FEWEST_PEOPLE, PEOPLE_A_STATE * states)
+        return people >= max(FEWEST_PEOPLE, PEOPLE_A_STATE * int(states))
 
     def aimed(self, aim: float, corrections: int) -> Columns:
         """For an attack AUC of `aim`. The leak grows about in step with the inverse temperature."""

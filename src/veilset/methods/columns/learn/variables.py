@@ -227,7 +227,7 @@ def with_number_states(
     is_short_list = len(distinct) <= MOST_CATEGORIES and is_common.mean() >= 0.5 and _is_sparse(distinct, steps[0])
     cuts = _cuts(rows, people, each_value=is_short_list)
     cuts = _with_thresholds(cuts, np.searchsorted(distinct, values), people, others)
-    is_listed = is_listed and is_common.any()
+    is_listed = is_listed and bool(is_common.any())
     if is_listed:
         cuts = _with_enough_people(cuts, people * is_common)
     edges = [between(distinct[cut], distinct[cut + 1]) for cut in cuts]

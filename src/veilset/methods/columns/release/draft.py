@@ -6,7 +6,8 @@ import numpy as np
 
 from veilset.methods.columns.release.blocks import Block
 from veilset.methods.columns.release.cells import is_read_as_code
-from veilset.methods.columns.release.relations import PERSON, Arithmetic, with_mismatches
+from veilset.methods.columns.release.panels import Monotone
+from veilset.methods.columns.release.relations import PERSON, Arithmetic, Order, with_mismatches
 from veilset.methods.columns.release.spec import Relation, Spec
 from veilset.methods.columns.release.states import Arrays, column_of, differs
 
@@ -114,7 +115,8 @@ class Draft:
 
     def check_orders(self) -> None:
         """Within a row, and over a person's rows. Rows that came with a breach may keep it."""
-        for order in (*self.spec.orders, *(self.spec.monotones if PERSON in self.old else ())):
+        orders: list[Order | Monotone] = [*self.spec.orders, *(self.spec.monotones if PERSON in self.old else ())]
+        for order in orders:
             self.note(order.columns, order.broken(self.new) & ~order.broken(self.old))
 
     def check_keys(self, precedence: np.ndarray) -> None:

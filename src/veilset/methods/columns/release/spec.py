@@ -35,7 +35,8 @@ class Spec(Frozen):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        used = {name for rule in (*self.uniques, *self.monotones) for name in rule.columns}
+        over_rows: list[Unique | Monotone] = [*self.uniques, *self.monotones]
+        used = {name for rule in over_rows for name in rule.columns}
         used |= {name for block in self.blocks for name in (block.unit, block.anchor, *block.members) if name}
         used |= {rule.spare for rule in self.relations if isinstance(rule, Arithmetic) and rule.has_spare}
         if not used <= set(self.variables):

@@ -12,7 +12,6 @@ from functools import cached_property
 import numpy as np
 from pydantic import Field
 
-from veilset.methods.columns.release.channel import GRID
 from veilset.methods.columns.release.layout import Layout, RuleIndex
 from veilset.methods.columns.release.mechanism import Identities, Mechanism
 from veilset.methods.columns.release.relations import PERSON
@@ -22,6 +21,18 @@ from veilset.store.frozen import Frozen
 from veilset.store.keyed import Key
 
 LEAF = -1  # in place of a node's left child
+
+
+def leaves_of(nodes: np.ndarray, partners: np.ndarray) -> np.ndarray:
+    """The leaf of each row, from the `partners`' states (partners, rows)."""
+    left, right, partner, last_left = nodes.T
+    node = np.zeros(partners.shape[1], int)
+    rows = np.flatnonzero(left[node] != LEAF)
+    while len(rows):
+        at = node[rows]
+        node[rows] = np.where(partners[partner[at], rows] <= last_left[at], left[at], right[at])
+        rows = rows[left[node[rows]] != LEAF]
+    return node
 
 
 @dataclass(frozen=True)
@@ -41,25 +52,14 @@ class TreeSampler:
     def _rules(self) -> list[RuleIndex | None]:
         return [RuleIndex(step, self.sizes) if step.rules else None for step in self.layout.turns]
 
-    def _leaves(self, step: int, partners: Sequence[np.ndarray], count: int) -> np.ndarray:
-        left, right, partner, last_left = self.trees[f"nodes.{step}"].T
-        cells, node = np.array(partners), np.zeros(count, int)
-        rows = np.flatnonzero(left[node] != LEAF)
-        while len(rows):
-            at = node[rows]
-            node[rows] = np.where(cells[partner[at], rows] <= last_left[at], left[at], right[at])
-            rows = rows[left[node[rows]] != LEAF]
-        return node
-
     def run(self, states: Arrays, released: Arrays, uniforms: np.ndarray) -> None:
         for i, (step, rules) in enumerate(zip(self.layout.turns, self._rules, strict=True)):
-            table = self.trees[f"odds.{i}"]
-            partners = [released[name] for name in step.partners]
+            table, effects = self.trees[f"odds.{i}"], self.trees[f"effects.{i}"].astype(float)
+            partners = np.array([released[name] for name in step.partners] or [np.zeros(uniforms.shape[1], int)])
             starts = np.cumsum([0, *(self.sizes[name] for name in step.partners)])
-            effects = sum(
-                self.trees[f"effects.{i}"][start + cells] for start, cells in zip(starts, partners, strict=False)
-            )
-            odds = np.rint(table[self._leaves(i, partners, uniforms.shape[1])] * np.exp(effects) / GRID).T
+            logits = sum(effects[start + cells] for start, cells in zip(starts, partners, strict=False))
+            factors = np.exp(np.maximum(logits - np.max(logits, axis=1, keepdims=True), -600))  # never quite 0
+            odds = (table[leaves_of(self.trees[f"nodes.{i}"], partners)] * factors).T
             if rules:  # where they forbid all that a leaf holds, the whole column's odds serve
                 allowed = ~rules.forbidden(rules.active(released))
                 for fallback in (odds * allowed, table[0][:, None] * allowed)[::-1]:
