@@ -86,7 +86,7 @@ class VeilsetTransformer(TransformerMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required, tags.target_tags.multi_output = self.release == "score", True
+        tags.target_tags.required, tags.target_tags.multi_output = self.release in ("score", "features"), True
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
@@ -111,7 +111,7 @@ class VeilsetTransformer(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None, groups: Any = None) -> Self:
         """`groups` names each row's person. A column of X that has the name of a sensitive feature is left out."""
-        if y is None and self.release == "score":
+        if y is None and self.release in ("score", "features"):
             raise InputError("VeilsetTransformer requires y to be passed, but the target y is None.")
         self._reads_vectors = self._is_vectors(X, y)
         inputs = self._inputs(X, reset=True)

@@ -126,7 +126,7 @@ def _answer_files(given: Iterable[PathLike], progress: Progress) -> list[Path]:
     Hidden files and the study's own are no answers. Any other file that is passed over is named in a notice.
     """
     written_by_veilset = {PAGE, KEY, SCORES, SCORES_TABLE, run_folder.REPORT}
-    files, passed_over = [], []
+    files, passed_over = list[Path](), list[Path]()
     for path in chain.from_iterable(map(files_of, given)):
         if not path.is_dir():
             files.append(path)

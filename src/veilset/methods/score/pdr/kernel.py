@@ -154,7 +154,7 @@ class KernelRidge:
         moments = np.concatenate([group_tables.sum(axis=1), group_tables.sum(axis=0)])
         by_margins = (moments * np.linalg.solve(gram, moments)).sum(axis=0)
 
-        freedom = max(np.count_nonzero(counts) - np.count_nonzero(margins) + 1, 0)
+        freedom = max(int(np.count_nonzero(counts) - np.count_nonzero(margins) + 1), 0)
         by_chance = (freedom + CHANCE * np.sqrt(2 * freedom)) * self.groups.squares / self.rows
         return np.maximum(by_cells - by_margins - by_chance, 0)
 
