@@ -25,7 +25,7 @@ class Work(NamedTuple):
     trials: int
 
 
-WORK: dict[Effort, Work] = {"quick": Work(40, 2), "normal": Work(60, 2), "thorough": Work(200, 4)}
+WORK: dict[Effort, Work] = {"quick": Work(40, 2), "normal": Work(60, 3), "thorough": Work(200, 4)}
 # On the path up to each limit's aim, evenly spaced in the distance between the groups. Tuned on FairFace: 40,000 photos
 # pass the audit's projection at six sevenths of the aim, and not at the aim.
 PLACES = 7

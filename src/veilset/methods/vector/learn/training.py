@@ -18,15 +18,23 @@ from veilset.methods.vector.learn.distances import (
 from veilset.methods.vector.learn.encoder import Corrected, Encoder, best_directions, mean_distances, whitening_of
 from veilset.methods.vector.learn.problem import Problem
 
-# A batch's sampling error looks like a leak, and the code is blurred in chasing it. So batches are large, and the
-# kernel, which fits that error most freely, has a small weight.
-BATCH = 15_000
-MOST_KERNEL_WEIGHT = 2.0
-KERNEL_ERROR = 1.1e-3  # of one fitted moment, at which the kernel has the weight 1. With fewer rows it weighs less
-ROWS_A_LANDMARK = 36  # of a batch
+BATCH = 15_000  # large, since a batch's sampling error looks like a leak, and the code is blurred in chasing it
+KERNEL_ERROR = 8e-4  # of one moment in a batch, at which the kernel has the weight 1
+ROWS_A_LANDMARK, MOST_LANDMARKS = 24, 416
 PENALTY = 0.05  # on a code whose d² is the allowed one, as a share of the vectors' variance
-MOST_PENALTY = 5.0  # beyond it training loses the code, and hides no more
+MOST_WEIGHT = 5.0  # of the penalty, and of the kernel. Beyond it training loses the code, and hides no more
 LEARNING_RATE, WARM_UP = 1e-2, 10
+
+
+def _kernel_weight(problem: Problem) -> float:
+    """The kernel fits sampling error most freely, so its weight is inverse to the error that training meets.
+
+    That is the error e of a moment on all n rows, and what a batch of b rows adds. A moment's whole sampling variance
+    is about 2e, as e counts half of it, so the sum is e (1 + 2 (n / b − 1)).
+    """
+    batches = max(len(problem.inputs) / BATCH, 1)
+    error = problem.moment_error * (1 + 2 * (batches - 1))
+    return min(KERNEL_ERROR / error, MOST_WEIGHT)
 
 
 def _leak(code: Tensor, contrasts: Tensor, kernel_weight: float, left_out: float) -> Tensor:
@@ -40,14 +48,15 @@ def _leak(code: Tensor, contrasts: Tensor, kernel_weight: float, left_out: float
         weights = torch.cat([weights, -left_out * weights])
     contrasts = contrasts - contrasts.mean(dim=0)
     by_moments = moment_differences(code, contrasts).square().sum(dim=(1, 2))
-    by_kernel = kernel_distances(code, contrasts, max(len(code) // ROWS_A_LANDMARK, LANDMARKS))
+    landmark_count = min(max(len(code) // ROWS_A_LANDMARK, LANDMARKS), MOST_LANDMARKS)
+    by_kernel = kernel_distances(code, contrasts, landmark_count)
     return (by_moments + kernel_weight * by_kernel) @ weights
 
 
 def corrected(problem: Problem, allowed: float, width: int, steps: int) -> Encoder:
     """It starts as the best linear code of that width. The smaller the `allowed` d², the more a leak costs."""
-    penalty = min(PENALTY / allowed, MOST_PENALTY)
-    kernel_weight = min(KERNEL_ERROR / problem.moment_error, MOST_KERNEL_WEIGHT)
+    penalty = min(PENALTY / allowed, MOST_WEIGHT)
+    kernel_weight = _kernel_weight(problem)
     costs = penalty * mean_distances(problem.inputs, problem.soft_contrasts)
     network = Corrected(best_directions(problem.inputs, problem.wanted, costs)[:, :width], problem.gates.shape[1])
 
