@@ -205,7 +205,9 @@ def spark(require):
     from pyspark.sql import SparkSession
 
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
-    session = SparkSession.builder.master("local[2]").config("spark.ui.enabled", "false").getOrCreate()
+    builder = SparkSession.builder.master("local[2]").config("spark.ui.enabled", "false")
+    # Its workers unpickle releases that the tests define.
+    session = builder.config("spark.executorEnv.PYTHONPATH", str(Path(__file__).parents[1])).getOrCreate()
     yield session
     session.stop()
 

@@ -91,7 +91,7 @@ def test_several_labels_with_the_payload_set_by_hand():
     )
     assert (predicted["shape"] == frame["shape"]).mean() > 0.85
     assert (predicted["light"] - frame["light"]).abs().mean() < frame["light"].std() / 2
-    assert list(run.audit.sensitive) == ["colour", "side"]
+    assert list(run.audit.sensitive) == ["colour", "side", "colour × side"]
 
 
 @pytest.mark.slow
