@@ -10,7 +10,7 @@ from veilset.cli import terminal
 
 def test_the_help_of_fit_opens_with_examples_and_groups_its_options(cli):
     opening, _, options = cli("fit", "--help").text.partition("Arguments")
-    assert opening.count("  veilset fit ") == 3
+    assert opening.count("  veilset fit ") == 4
     assert options.index("What the columns are") < options.index("--sensitive") < options.index("The recipient")
     assert "<bool>" not in options
 
