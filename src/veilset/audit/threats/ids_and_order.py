@@ -22,7 +22,8 @@ def columns(data: Dataset) -> dict[str | None, pl.Series]:
 
 def giveaways(data: Dataset, settings: Settings) -> Iterator[Giveaway]:
     names = (attackers.TREES, attackers.DIGITS, attackers.EXACT, attackers.TEXT)
-    split = replace(data.split, links=())
+    # Not cross-fitted: halves that predict each other share their luck, which would flag harmless orders too often.
+    split = replace(data.split.plain(), links=())
     for name, column in columns(data).items():
         views = Views(column.to_frame())
         for label in (label for label in data.sensitive if not label.reading_of):
