@@ -25,7 +25,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from veilset.methods.columns.release.layout import Layout, RuleIndex
+from veilset.methods.columns.release.layout import Layout, RuleIndex, rule_indexes
 from veilset.methods.columns.release.states import Arrays
 
 # Weights and activations are multiples of this. Sums of their products are then exact in 32 bits, in whatever order a
@@ -93,7 +93,7 @@ class Channel:
 
     @cached_property
     def _rules(self) -> list[RuleIndex | None]:
-        return [RuleIndex(step, self.sizes) if step.rules else None for step in self.layout.turns]
+        return rule_indexes(self.layout, self.sizes)
 
     def _summed(self, weight: str, states: Arrays, names: Sequence[str]) -> np.ndarray:
         """(rows, width): the sum of the rows of a table of weights that stand for each row's states in `names`."""

@@ -69,3 +69,8 @@ class RuleIndex:
     def breaks(self, active: np.ndarray, states: np.ndarray) -> np.ndarray:
         """(rows,): whether each row's own state is ruled out."""
         return (active & self._forbids.take(states, axis=1)).any(axis=0)
+
+
+def rule_indexes(layout: Layout, sizes: Mapping[str, int]) -> list[RuleIndex | None]:
+    """For each step, in their order. None for a step without rules."""
+    return [RuleIndex(step, sizes) if step.rules else None for step in layout.turns]

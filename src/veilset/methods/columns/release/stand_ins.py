@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from pydantic import Field
 
-from veilset.methods.columns.release.layout import Layout, RuleIndex
+from veilset.methods.columns.release.layout import Layout, RuleIndex, rule_indexes
 from veilset.methods.columns.release.mechanism import Identities, Mechanism
 from veilset.methods.columns.release.relations import PERSON
 from veilset.methods.columns.release.spec import Spec
@@ -50,7 +50,7 @@ class TreeSampler:
 
     @cached_property
     def _rules(self) -> list[RuleIndex | None]:
-        return [RuleIndex(step, self.sizes) if step.rules else None for step in self.layout.turns]
+        return rule_indexes(self.layout, self.sizes)
 
     def run(self, states: Arrays, released: Arrays, uniforms: np.ndarray) -> None:
         for i, (step, rules) in enumerate(zip(self.layout.turns, self._rules, strict=True)):
