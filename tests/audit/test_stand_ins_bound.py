@@ -27,16 +27,33 @@ def populations(seed, count):
         yield groups, everybody, maker, rng.random()
 
 
+def attack_and_inputs(groups, everybody, maker, kept):
+    """The best AUC on the file, and then T, U and U₀."""
+    kept_cells = groups.sum(axis=2, keepdims=True)
+    reached = best_auc(*(kept * groups + (1 - kept) * kept_cells * maker))
+    telling_apart = best_auc(everybody, everybody.sum(axis=1, keepdims=True) * maker)
+    return reached, telling_apart, best_auc(*groups), best_auc(*kept_cells)
+
+
 def test_no_attacker_beats_the_bound():
     tight = 0
     for groups, everybody, maker, kept in populations(0, 3000):
-        kept_cells = groups.sum(axis=2, keepdims=True)
-        reached = best_auc(*(kept * groups + (1 - kept) * kept_cells * maker))
-        telling_apart = best_auc(everybody, everybody.sum(axis=1, keepdims=True) * maker)
-        bound = auc_bound(kept, best_auc(*groups), best_auc(*kept_cells), distinguishability(telling_apart))
+        reached, telling_apart, without, shared = attack_and_inputs(groups, everybody, maker, kept)
+        bound = auc_bound(kept, without, shared, distinguishability(telling_apart, without, shared))
         assert reached <= bound + 1e-9
         tight += reached > bound - 1e-9
     assert tight > 100  # where stand-ins are perfect and nothing is kept, the bound is met
+
+
+def test_the_bound_holds_where_stand_ins_fail_just_among_the_people_who_leak():
+    """The other cells tell something only beside the second kept value, and there every stand-in can be picked out."""
+    everybody = np.array([[0.4, 0, 0], [0.1, 0.1, 0], [0.4, 0, 0]])
+    membership = np.array([[0.2, 0, 0], [0.3, 0.7, 0], [0.8, 0, 0]])
+    groups = 2 * everybody * np.stack([membership, 1 - membership])
+    maker = np.array([[1, 0, 0], [0, 0, 1], [1, 0, 0]])
+    reached, telling_apart, without, shared = attack_and_inputs(groups, everybody, maker, 0.5)
+    assert reached > auc_bound(0.5, without, shared, 4 * (telling_apart - 0.5)) + 1e-4  # c as if nothing were shared
+    assert reached <= auc_bound(0.5, without, shared, distinguishability(telling_apart, without, shared)) + 1e-9
 
 
 def test_nor_does_one_who_is_told_which_rows_are_stand_ins():

@@ -109,13 +109,13 @@ def plan(
         is_raw: Whether the release alters nothing.
     """
     limit, of_shared = attacked.settings.max_attack_auc, _of_shared_cells(attacked, shared)
-    distinguishable = theorem.distinguishability(told_apart)
     inputs = {}  # U, U₀ and c
     for name, leak in attacked.leaks.items():
         for view, without in verdict.upper_bounds(leak, limit).items():
             floor = min(of_shared[name][view], vouched.get(name, {}).get(view, 1), without)
             # Whoever knows some true cells sees that a stand-in lacks them.
-            inputs[name, view] = without, floor, 1 if view == "known" else distinguishable
+            distinguishable = 1 if view == "known" else theorem.distinguishability(told_apart, without, floor)
+            inputs[name, view] = without, floor, distinguishable
     if any(floor > limit for _, floor, _ in inputs.values()):
         return None
 

@@ -6,7 +6,8 @@ A share q of the people keep their released rows, and each of the others gets a 
 
     U    bounds the AUC on the release without stand-ins
     U₀   bounds it on what a stand-in shares with its person, and is 0.5 where that is nothing
-    c    = min(1, 4 (T − 0.5)), where T bounds the AUC with which stand-ins can be told from other released rows
+    T    bounds the AUC with which stand-ins can be told from other released rows
+    c    = min(1, 4 (T − 0.5) (U + U₀ − 1) / (U − U₀))
 
 The bound holds for every q at once, so q may be chosen after the audit has measured U, U₀ and T.
 """
@@ -14,9 +15,15 @@ The bound holds for every q at once, so q may be chosen after the audit has meas
 import math
 
 
-def distinguishability(telling_apart: float) -> float:
-    """c, from T."""
-    return min(max(4 * (telling_apart - 0.5), 0), 1)
+def distinguishability(telling_apart: float, without: float, shared: float) -> float:
+    """c, for T `telling_apart`, U `without` and U₀ `shared`.
+
+    Where nothing is shared it is 4 (T − 0.5). With shared cells it is larger, since the stand-ins that can be told
+    apart may all lie among the few people about whom the release tells more than those cells do.
+    """
+    if without <= shared:
+        return 1
+    return min(4 * max(telling_apart - 0.5, 0) * (without + shared - 1) / (without - shared), 1)
 
 
 def auc_bound(kept: float, without: float, shared: float, distinguishable: float) -> float:
