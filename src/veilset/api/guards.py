@@ -1,6 +1,6 @@
 """The checks between a run and its recipient. `apply`, the transformer and Spark all pass through them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from veilset.data.names import listed
 from veilset.errors import DriftError, InputError
 from veilset.progress import Progress
 from veilset.settings import OnDrift, check_on_drift
-from veilset.store.intake import Intake
+from veilset.store.intake import Intake, in_words
 
 if TYPE_CHECKING:
     from veilset.methods.columns.fidelity.written import FileFindings
@@ -79,7 +79,8 @@ class Guards:
         for notice in intake.notices():
             self.progress.notice(notice)
         problems = intake.breaches()
-        is_subgroup = bool(intake.changes()) and intake.are_fitted_rows()
+        changes = intake.changes()
+        is_subgroup = bool(changes) and intake.are_fitted_rows()
         is_refused_as_subgroup = is_subgroup and self.on_drift == "fail"  # an id would not help it
         if intake.shares_draws(call_rows) and not is_refused_as_subgroup:
             problems.append(
@@ -89,12 +90,11 @@ class Guards:
             )
         if in_order:
             problems += self._order_problems(intake)
-        drift = _drift_problem(intake, is_subgroup=is_subgroup)
-        if drift and self.on_drift == "warn":
-            self.progress.notice(drift)
+        if changes and self.on_drift == "warn":
+            self.progress.notice(_drift_problem(changes, is_subgroup=is_subgroup))
             self.is_overridden = True
-        elif drift:
-            problems.append(drift)
+        elif changes:
+            problems.append(_drift_problem(changes, is_subgroup=is_subgroup))
         self._go_ahead(problems, DriftError)
 
     def _order_problems(self, intake: Intake) -> list[str]:
@@ -110,13 +110,10 @@ class Guards:
         return [f"{opening} {cause} {RESET_INDEX}" for cause in intake.order.causes(numbers)]
 
 
-def _drift_problem(intake: Intake, *, is_subgroup: bool) -> str | None:
-    changes = intake.changes()
-    if not changes:
-        return None
+def _drift_problem(changes: Mapping[str, str], *, is_subgroup: bool) -> str:
     if is_subgroup:
         return f"These rows are a part of the fitted ones, unlike the whole in {listed(changes)}. {FILTER_AFTERWARDS}"
     return (
-        f"These rows differ from the audited ones {intake.drift()}. The verdict does not cover them. Check the export, "
-        f"and then audit them with --run, or fit again. Are they a subgroup? {FILTER_AFTERWARDS}"
+        f"These rows differ from the audited ones {in_words(changes)}. The verdict does not cover them. Check the "
+        f"export, and then audit them with --run, or fit again. Are they a subgroup? {FILTER_AFTERWARDS}"
     )

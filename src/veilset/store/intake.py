@@ -1,6 +1,7 @@
 """New rows on their way through a release: brought to its contract, and checked against it."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -29,6 +30,10 @@ MOST_SHARING_DRAWS = 0.1
 def _sampled_rows(batch: Batch) -> np.ndarray:
     rows = np.arange(len(batch.positions)) if batch.broken is None else np.flatnonzero(~batch.broken)
     return rows if len(rows) <= SAMPLE else np.sort(np.random.default_rng(0).choice(rows, SAMPLE, replace=False))
+
+
+def in_words(changes: Mapping[str, str]) -> str:
+    return f"in {listed(changes)}: {'; '.join(list(changes.values())[: limits.LISTED])}"
 
 
 class Intake:
@@ -153,7 +158,7 @@ class Intake:
     def drift(self) -> str | None:
         """The `changes` in words."""
         changes = self.changes()
-        return f"in {listed(changes)}: {'; '.join(list(changes.values())[: limits.LISTED])}" if changes else None
+        return in_words(changes) if changes else None
 
     def are_fitted_rows(self) -> bool:
         """Whether the rows are some of those that the run was fitted on."""
