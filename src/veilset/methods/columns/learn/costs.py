@@ -17,7 +17,9 @@ CHANGE = 4.0  # of another category
 NEAR, FAR, FARTHEST = 2.5, 22.0, 6.5  # in an ordered column: NEAR + FAR × (distance in rank)², up to FARTHEST
 BAND_FAR = 80.0  # in FAR's place for ordered categories, with no cap: any move loses the cell, so short ones must pay
 FOLLOWER = 3.5  # for each recode that changes too
-RELATIONS = 3.0  # the mean cost of a random change, for moving its row along the table's common factors
+# The mean cost of a random change, for moving its row along the table's common factors. At the same leak on Adult, 3
+# keeps more cells, and 7 more of what they say about a column outside the table.
+RELATIONS = 5.0
 TARGETS = 6.0  # for the square of a change in the targets' log odds
 FACTORS = 12
 

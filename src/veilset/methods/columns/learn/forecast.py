@@ -21,7 +21,9 @@ from veilset.methods.columns.release.states import Arrays
 SCORED_ROWS = 25_000  # draws of the validation rows
 DRAWS = 2  # of the pool. With one, the student finds a tenth less on Adult
 ROUNDS, FEWEST_ROUNDS = 120, 40  # of boosting: for all groups together, and for each
-STUDENTS_SHARE = 0.75  # of the advantage that the audit's informed attacker reaches, on Adult and the census
+# Of the advantage that an informed attacker reaches, on Adult and the census. The rest lies in what the teacher misses,
+# which a student of that teacher cannot see.
+STUDENTS_SHARE = 0.6
 
 
 def _released(channels: Sequence[Channel], states: Arrays, rng: np.random.Generator) -> Arrays:
@@ -79,7 +81,7 @@ def forecast(
 
     def aucs(cells: list[tuple[str, np.ndarray]], hints: np.ndarray) -> np.ndarray:
         x = np.column_stack([*(column for _, column in cells), *hints]).astype(np.float32)
-        is_category = [not structure.is_ordered(name) for name, _ in cells] + [False] * len(hints)
+        is_category = [structure.is_nominal(name) for name, _ in cells] + [False] * len(hints)
         guesses = _guesses(x, is_category, pool.probabilities[taught][:, is_measured])
         guesses = np.column_stack([np.bincount(linked, guess - guess.mean())[linked] for guess in guesses.T])
         pairs = zip(members[scored][:, is_measured].T, guesses.T, strict=True)

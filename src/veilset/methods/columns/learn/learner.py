@@ -30,15 +30,17 @@ from veilset.statistics import squared_distance_at
 from veilset.store.keyed import Key
 from veilset.trial import Trial
 
-# For each effort: the share of the usual training steps, and how often the strength may be corrected.
-EFFORTS = {"quick": (0.5, 1), "normal": (1.0, 2), "thorough": (2.5, 3)}
+# For each effort: the factor on the training steps, and how often the strength may be corrected. On Adult, twice the
+# steps take a tenth off the attacker's advantage, and keep the same cells.
+EFFORTS = {"quick": (0.5, 1), "normal": (1.6, 2), "thorough": (3.5, 3)}
 # A first guess at the strength for an advantage, from Adult and the census. The forecast corrects it for each table.
 SIGNAL_SHARE = 0.05  # of the squared distance. The rest is for what the signal misses, which only soft draws can lower
 INVERSE_TEMPERATURE, COLDEST = 3.3, 1.5  # for each unit of advantage, and at most
 USUAL_RAW_ADVANTAGE = 0.35  # of a table for which those hold. One that leaks less needs less strength
-# A forecast errs by about a fifth of the advantage. Too large a leak costs whole rows, and too small a one only a few
-# cells. So the strength stands while the wanted advantage is between these multiples of the forecast one.
-ON_TARGET = (0.9, 1.5)
+# A forecast cannot see what the teacher misses, so one that is low says little. Too large a leak also costs whole rows,
+# and too small a one only a few cells. So the strength stands while the wanted advantage is between these multiples of
+# the forecast one, and a correction that alters less goes only half of the way.
+ON_TARGET = (0.9, 2.0)
 # Fitting people, in all and for each state. With fewer, the duals are mostly sampling error, and the audit cannot be
 # trusted to find what that leaks. benchmarks/populations.py checks both.
 FEWEST_PEOPLE, PEOPLE_A_STATE = 500, 3
@@ -88,7 +90,7 @@ class Releases:
             return self.at(None)
         mechanisms, wanted = self.mechanisms, max(aim - 0.5, 0.005)
         with repeatable(self.seed):
-            raw_advantage = mechanisms.teacher.auc(self.data.split.validation) - 0.5
+            raw_advantage = mechanisms.teacher.auc() - 0.5
             if raw_advantage <= wanted:
                 return self._release(mechanisms.finished([], strength_at(wanted)))
             advantage = wanted * USUAL_RAW_ADVANTAGE / raw_advantage
@@ -97,7 +99,7 @@ class Releases:
                 ratio = float(np.clip(wanted / max(mechanisms.forecast(channels) - 0.5, 1e-3), 1 / 3, 3))
                 if ON_TARGET[0] <= ratio <= ON_TARGET[1]:
                     break
-                advantage = min(advantage * ratio, 0.48)
+                advantage = min(advantage * min(ratio, ratio**0.5), 0.48)
                 channels = mechanisms.channels_at(strength_at(advantage))
             return self._release(mechanisms.finished(channels, strength_at(advantage)))
 

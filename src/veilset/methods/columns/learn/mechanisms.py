@@ -41,7 +41,7 @@ class Mechanisms:
 
     @cached_property
     def teacher(self) -> Teacher:
-        return Teacher(self.structure, self.groups, self.seed)
+        return Teacher(self.structure, self.groups, self.data.split.validation, self.seed)
 
     @cached_property
     def _pool(self) -> Pool:
@@ -70,6 +70,11 @@ class Mechanisms:
             trainers.append(trainer)
         return trainers
 
+    def _is_known(self, name: str) -> bool:
+        """Whether a recipient could look this variable up, or a column that follows it, such as its label."""
+        looked_up = {*self.data.roles.quasi, *self.data.roles.known}
+        return not looked_up.isdisjoint([column_of(name), *self.structure.recodes_of(name)])
+
     def _layouts(self, altered: list[str]) -> list[Layout]:
         """Columns that are constant within a person get a channel of their own, which reads no column that is not."""
         structure, states, layouts = self.structure, self.structure.states, []
@@ -82,11 +87,10 @@ class Mechanisms:
             for name in untouched
             if any(standardised_chi2(states[name], states[other]) > CLEARLY_TIED for other in first)
         ]
-        looked_up = {*self.data.roles.quasi, *self.data.roles.known}
         for names, readable in ((first, constant), (following + varying, structure.independent)):
             context = [name for name in readable if name not in names]
             steps = [step_for(structure, name, [*context, *names[:i]]) for i, name in enumerate(names)]
-            known = tuple(name for name in readable if column_of(name) in looked_up)
+            known = tuple(filter(self._is_known, readable))
             if steps:
                 layouts.append(
                     Layout(context=tuple(context), turns=tuple(steps), groups=self.groups.sizes, known=known)

@@ -18,7 +18,7 @@ def random_embedding(structure: Structure, names: Sequence[str], spread: float, 
     for name in names:
         shares = structure.shares[name]
         block = rng.normal(size=(len(shares), HIDDEN))
-        if structure.is_ordered(name):  # a random walk along the bins, of the same variance
+        if not structure.is_nominal(name):  # a random walk along the bins, of the same variance
             bins = structure.variables[name].present_states
             block[:bins] = block[:bins].cumsum(axis=0) * np.sqrt(6 / len(block))
         blocks.append((block - shares @ block) * (shares > 0)[:, None])

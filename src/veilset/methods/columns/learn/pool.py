@@ -34,7 +34,7 @@ class Pool:
         groups, fit = teacher.groups, teacher.groups.fit
         real = {name: structure.states[name] for name in structure.independent}
         cells = teacher.matrix[fit].astype(int)
-        is_category = np.array([not structure.is_ordered(name) for name in real])
+        is_category = np.array([structure.is_nominal(name) for name in real])
         codes = np.column_stack([label.codes[fit] for label in groups.labels])
         crossed = np.unique(codes, axis=0, return_inverse=True)[1]
         # Rows from trees keep all structure, and those from regressions lack the real rows' sampling error.

@@ -81,6 +81,15 @@ class Structure:
         """Whether neighbouring states hold near values. Those of missing and pooled cells are near nothing."""
         return not self.variables[name].is_category or self.variables[name].ordered
 
+    def is_nominal(self, name: str) -> bool:
+        """Whether a model must tell each state from its neighbours: of a category, or of a number that codes one.
+
+        An area's population density is such a number. Its order says what is near, and little of who lives there.
+        """
+        filled = np.count_nonzero(self.counts[name])
+        labels = (recode for recode in self.recodes_of(name) if not self.is_ordered(recode))
+        return not self.is_ordered(name) or any(np.count_nonzero(self.counts[label]) >= filled for label in labels)
+
 
 def find_structure(data: Dataset, names: Sequence[str], groups: np.ndarray) -> Structure:
     """The rows must be in random order. `groups` has a column of ones and zeros for each sensitive group."""
