@@ -194,6 +194,20 @@ def test_an_amount_from_a_long_list_stays_on_it(rng, male):
         assert np.allclose(rows["bill"], rows["price"] * rows["count"])
 
 
+def test_an_amount_that_is_mostly_zero_keeps_its_other_values(rng, male):
+    gain = np.where(rng.random(ROWS) < 0.025, rng.lognormal(8, 0.5, ROWS).round(), 0)
+    for rows in released(table(male, gain=gain, age=rng.integers(18, 80, ROWS))):
+        assert rows["gain"].mean() == pytest.approx(gain.mean(), rel=0.4)
+
+
+def test_a_code_whose_label_is_too_rare_to_name_is_still_drawn(rng, male):
+    years = rng.permutation(np.r_[np.arange(1, 9).repeat(15), rng.integers(9, 13, ROWS - 120)])
+    degree = np.array([f"level {letter}" for letter in "mcjaflhbkdige"])[years]
+    for rows in released(table(male, years=years, degree=degree)):
+        assert (rows["years"] < 9).mean() == pytest.approx(0.05, abs=0.015)
+        assert set(rows.filter(pl.col("years") < 9)["degree"]) == {"(other)"}
+
+
 @pytest.mark.parametrize("each", [2, 6])
 def test_no_student_takes_a_course_twice_whatever_the_order_of_the_rows(rng, male, each, monkeypatch):
     male = male[: ROWS // each]

@@ -37,10 +37,10 @@ EFFORTS = {"quick": (0.5, 1), "normal": (1.6, 2), "thorough": (3.5, 3)}
 SIGNAL_SHARE = 0.05  # of the squared distance. The rest is for what the signal misses, which only soft draws can lower
 INVERSE_TEMPERATURE, COLDEST = 3.3, 1.5  # for each unit of advantage, and at most
 USUAL_RAW_ADVANTAGE = 0.35  # of a table for which those hold. One that leaks less needs less strength
-# A forecast cannot see what the teacher misses, so one that is low says little. Too large a leak also costs whole rows,
-# and too small a one only a few cells. So the strength stands while the wanted advantage is between these multiples of
-# the forecast one, and a correction that alters less goes only half of the way.
-ON_TARGET = (0.9, 2.0)
+# The strength stands while the wanted advantage is between these multiples of the forecast one, which errs by about a
+# fifth. A forecast cannot see what the teacher misses, so one that is low says little. Too large a leak also costs
+# whole rows, and too small a one only a few cells. So a correction that alters less goes only half of the way.
+ON_TARGET = (0.8, 2.0)
 # Fitting people, in all and for each state. With fewer, the duals are mostly sampling error, and the audit cannot be
 # trusted to find what that leaks. benchmarks/populations.py checks both.
 FEWEST_PEOPLE, PEOPLE_A_STATE = 500, 3

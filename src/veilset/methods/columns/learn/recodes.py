@@ -40,7 +40,10 @@ def _usual_values(parent: np.ndarray, child: np.ndarray, count: int) -> np.ndarr
 
 
 def _recode(column: str, parent: str, values: Arrays, variables: dict[str, Variable], person: np.ndarray) -> Recode:
-    """One interval for each run of parent values with the same usual value of the column."""
+    """One interval for each run of parent values with the same usual value of the column.
+
+    Rare labels count as the one that stands for them all, so that their codes can be drawn like any other.
+    """
     keys, key_of_row = np.unique(np.append(values[parent], np.nan), return_inverse=True)
     answers, answer_of_row = np.unique(values[column], return_inverse=True)
     usual = _usual_values(key_of_row[:-1], answer_of_row, len(keys))
@@ -54,9 +57,8 @@ def _recode(column: str, parent: str, values: Arrays, variables: dict[str, Varia
         people = people_in(run_of_key[key_of_row[:-1]], person, run_of_key[-1] + 1)
     run_values = answers[usual[starts_run]]
     is_unknown = (people < limits.FEWEST_IN_BIN) | np.isinf(run_values)
-    for name, of_runs in ((column, run_values), (parent, keys[starts_run])):
-        if variables[name].is_category:
-            is_unknown |= of_runs == len(variables[name].keys)
+    if variables[parent].is_category:
+        is_unknown |= keys[starts_run] == len(variables[parent].keys)
     finite = np.clip(keys, -np.finfo(float).max, np.finfo(float).max)
     return Recode(
         column=column,

@@ -179,10 +179,13 @@ def is_from_list(values: np.ndarray, step: float, period: float = 0) -> bool:
 
     Nearly all of them then repeat, and the middle of their range has holes although its values are frequent. Amounts
     that people round have holes too, but lie mostly on a far coarser step. With a `period`, holes count in those units.
+
+    The commonest value is no evidence. An amount that is mostly zero would pass for a list, and lose all other values.
     """
     distinct, rows = np.unique(values[np.isfinite(values)], return_counts=True)
-    is_closed = (rows == 1).sum() < ALL_SEEN_IN_COLUMN * rows.sum()
-    if not is_closed or rows[rows >= limits.FEWEST_IN_BIN].sum() < rows.sum() / 2:
+    others = np.sort(rows)[:-1]
+    is_closed = (others == 1).sum() < ALL_SEEN_IN_COLUMN * others.sum()
+    if not is_closed or others[others >= limits.FEWEST_IN_BIN].sum() < others.sum() / 2:
         return False
     middle = distinct[len(distinct) // 4 : len(distinct) - len(distinct) // 4]
     units = np.unique(middle // period) * period if period else middle
