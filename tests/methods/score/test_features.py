@@ -1,5 +1,6 @@
 """The repaired PDR, which `--release features` runs."""
 
+import pickle
 from dataclasses import replace
 
 import duckdb
@@ -22,7 +23,6 @@ from veilset.methods.score.pdr.simplify import simplified
 from veilset.methods.score.pdr.tokens import Rounding, as_set
 from veilset.methods.score.release.evaluate import bin_of
 from veilset.methods.score.release.formula import columns_of
-from veilset.methods.score.sql.query import to_sql
 from veilset.search.repeatable import repeatable
 
 ROLES = Roles(("y",), ("s",))
@@ -155,19 +155,41 @@ def test_a_rounding_is_the_last_token_and_stands_once(space):
     assert vocabulary.rounded((*age, coarse)) == vocabulary.rounded(age[:1], like=(0, coarse)) == (age[0], coarse)
 
 
-def test_a_fit_hides_the_attribute_and_its_features_run_in_sql(monkeypatch, tmp_path):
+INPUTS, NEW = ["pay", "height", "age"], people(3000, seed=1)
+
+
+@pytest.fixture(scope="module")
+def transformer():
     brief = replace(PdrConfig.repaired("quick", [0.58], 3000), episodes=5, autoencoder_steps=20, starts=3)
-    monkeypatch.setattr(PdrConfig, "repaired", lambda *_, **__: brief)
-    inputs = ["pay", "height", "age"]
-    fitted_rows, new = people(6000)[*inputs, "s", "y"], people(3000, seed=1)
-    veilset.fit(fitted_rows, target="y", sensitive="s", release="features", effort="quick", out=tmp_path / "run")
-    run = veilset.load(tmp_path / "run")
-    released = veilset.apply(run, new[inputs])
+    rows, transformer = people(6000), veilset.VeilsetTransformer(release="features", effort="quick")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(PdrConfig, "repaired", lambda *_, **__: brief)
+        return transformer.fit(rows[INPUTS], rows["y"], sensitive_features=rows["s"])
+
+
+def test_a_fit_hides_the_attribute(transformer):
+    run = transformer.run_
+    released = veilset.apply(run, NEW[INPUTS])
     assert run.verdict == "PASS" and run.audit.utility["y"].score > 0.72
-    assert roc_auc_score(new["s"], new["pay"]) > 0.9
-    assert all(abs(roc_auc_score(new["s"], feature) - 0.5) < 0.1 for feature in released)
+    assert roc_auc_score(NEW["s"], NEW["pay"]) > 0.9
+    assert all(abs(roc_auc_score(NEW["s"], feature) - 0.5) < 0.1 for feature in released)
     assert all(name in veilset.show(run) for name in released.columns)
+
+
+def test_a_pickled_transformer_gives_the_features_of_apply(transformer):
+    released, reopened = veilset.apply(transformer.run_, NEW[INPUTS]), pickle.loads(pickle.dumps(transformer))
+    assert list(reopened.get_feature_names_out()) == released.columns
+    np.testing.assert_array_equal(reopened.transform(NEW[INPUTS]), released.to_numpy())
+
+
+def test_exported_sql_gives_the_features_of_apply(transformer, tmp_path):
+    transformer.run_.save(tmp_path / "run")
+    (query,) = veilset.export(tmp_path / "run", to="sql", table="people", out=tmp_path / "features.sql")
     with duckdb.connect() as connection:
-        connection.register("people", new.to_pandas())
-        in_sql = connection.sql(to_sql(run.recipe, "duckdb", "people")).fetchall()
-    assert in_sql == released.rows()
+        connection.register("people", NEW.to_pandas())
+        assert connection.sql(query.read_text()).fetchall() == veilset.apply(tmp_path / "run", NEW[INPUTS]).rows()
+
+
+def test_spark_gives_the_features_of_apply(transformer, spark):
+    released = veilset.apply_spark(transformer.run_, spark.createDataFrame(NEW[INPUTS].to_arrow()))
+    assert pl.DataFrame(released.toArrow()).equals(veilset.apply(transformer.run_, NEW[INPUTS]))
