@@ -200,6 +200,15 @@ def test_an_amount_that_is_mostly_zero_keeps_its_other_values(rng, male):
         assert rows["gain"].mean() == pytest.approx(gain.mean(), rel=0.4)
 
 
+def test_a_count_with_a_long_tail_keeps_its_tail(rng, male):
+    visits = np.minimum(rng.pareto(1.1, ROWS) * 0.6, 100).astype(int)
+    for rows in released(table(male, visits=visits, age=rng.integers(18, 80, ROWS))):
+        assert rows["visits"].mean() == pytest.approx(visits.mean(), rel=0.25)
+        assert rows["visits"].is_between(25, 99).mean() == pytest.approx(
+            np.isin(visits, range(25, 100)).mean(), rel=0.5
+        )
+
+
 def test_a_code_whose_label_is_too_rare_to_name_is_still_drawn(rng, male):
     years = rng.permutation(np.r_[np.arange(1, 9).repeat(15), rng.integers(9, 13, ROWS - 120)])
     degree = np.array([f"level {letter}" for letter in "mcjaflhbkdige"])[years]

@@ -177,17 +177,19 @@ def _is_sparse(distinct: np.ndarray, step: float) -> bool:
 def is_from_list(values: np.ndarray, step: float, period: float = 0) -> bool:
     """Whether a column's numbers come from a closed list, such as a shop's prices, so that any other is impossible.
 
-    Nearly all of them then repeat, and the middle of their range has holes although its values are frequent. Amounts
+    Nearly all of them then repeat, and the middle half of the frequent ones has holes between them. Amounts
     that people round have holes too, but lie mostly on a far coarser step. With a `period`, holes count in those units.
 
-    The commonest value is no evidence. An amount that is mostly zero would pass for a list, and lose all other values.
+    The commonest value is no evidence, and nor are holes among rare values, which chance leaves. An amount that is
+    mostly zero, or a count with a long tail, would otherwise pass for a list and lose its other values.
     """
     distinct, rows = np.unique(values[np.isfinite(values)], return_counts=True)
     others = np.sort(rows)[:-1]
     is_closed = (others == 1).sum() < ALL_SEEN_IN_COLUMN * others.sum()
     if not is_closed or others[others >= limits.FEWEST_IN_BIN].sum() < others.sum() / 2:
         return False
-    middle = distinct[len(distinct) // 4 : len(distinct) - len(distinct) // 4]
+    common = distinct[rows >= limits.FEWEST_IN_BIN]
+    middle = distinct[(distinct >= common[len(common) // 4]) & (distinct <= common[-1 - len(common) // 4])]
     units = np.unique(middle // period) * period if period else middle
     has_holes = len(units) * (period or step) < 0.9 * np.ptp(units)
     is_heaped = step and is_multiple(distinct, 10 * step)[distinct != 0] @ rows[distinct != 0] > rows.sum() / 3
