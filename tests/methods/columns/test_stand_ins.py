@@ -113,3 +113,22 @@ def test_all_rows_of_a_person_are_replaced_together_and_agree():
     assert by_person["born"].max() == 1 and by_person["year"].min() == 3
     kept = (released["spent"] == panel["spent"]).to_numpy().reshape(people, 3).sum(axis=1)
     assert set(kept) == {0, 3}
+
+
+def test_stand_ins_keep_the_correlations_of_many_skewed_amounts():
+    rng, people = np.random.default_rng(0), 2000
+    traits = rng.normal(size=(people, 15)) @ rng.normal(size=(15, 40)) * rng.lognormal(0, 0.5, (people, 1))
+    amounts = pl.DataFrame(np.logaddexp(0, traits + rng.normal(0, 0.7, traits.shape)).round(3))
+    data = prepared(amounts.with_columns(sex=rng.choice(["f", "m"], people)), Roles(sensitive=("sex",)))
+    release = Releases(with_unlabelled_audit_rows(data), 0.1, seed=0).at(None).with_stand_ins(1)
+    errors = (release.transform(data)[amounts.columns].corr() - amounts.corr()).to_numpy()
+    assert np.sqrt(np.square(errors).mean()) < 0.07  # without the raking, it is 0.10
+
+
+def test_stand_ins_keep_the_tail_of_a_count_that_is_often_zero():
+    rng, people = np.random.default_rng(0), 4000
+    visits = rng.negative_binomial(0.4, 0.08, people)
+    table = pl.DataFrame({"sex": rng.choice(["f", "m"], people), "age": rng.integers(18, 30, people), "visits": visits})
+    data = prepared(table, Roles(sensitive=("sex",)))
+    made_up = Releases(with_unlabelled_audit_rows(data), 0.1, seed=0).at(None).with_stand_ins(1).transform(data)
+    assert (made_up["visits"] > 20).mean() == pytest.approx((visits > 20).mean(), rel=0.2)

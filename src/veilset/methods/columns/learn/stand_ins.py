@@ -6,11 +6,12 @@ from itertools import product
 import numpy as np
 
 from veilset.methods.columns.learn.conditionals import Column, Conditional, Tree, regression
+from veilset.methods.columns.learn.covariances import rake_covariances
 from veilset.methods.columns.learn.layouts import step_for
 from veilset.methods.columns.learn.structure import Structure
 from veilset.methods.columns.release.channel import on_grid
 from veilset.methods.columns.release.layout import Layout, Step
-from veilset.methods.columns.release.stand_ins import StandIns, StandInSpec
+from veilset.methods.columns.release.stand_ins import StandIns, StandInSpec, TreeSampler
 from veilset.methods.columns.release.states import Arrays, column_of
 
 MOST_ROWS, MOST_TRIED = 50_000, 6_000  # that a tree is grown on, and that its shrinkage is chosen on
@@ -64,11 +65,15 @@ def learn_stand_ins(structure: Structure, rows: np.ndarray) -> StandIns | None:
         return None
     per_person, rows = structure.spec.per_person, rows[:MOST_ROWS]
     made_up.sort(key=lambda name: (name not in per_person, structure.variables[name].size))
-    earlier, steps, trees = list(context), [], dict[str, np.ndarray]()
-    for i, name in enumerate(made_up):
-        readable = [other for other in earlier if other in per_person or name not in per_person]
-        steps.append(step_for(structure, name, readable))
-        trees |= {f"{kind}.{i}": array for kind, array in _arrays(structure, steps[-1], rows).items()}
-        earlier.append(name)
-    spec = StandInSpec(shared=tuple(structure.fixed), layout=Layout(context=tuple(context), turns=tuple(steps)))
-    return StandIns(spec, trees, structure.spec)
+    readable = [
+        [other for other in (*context, *made_up[:i]) if other in per_person or name not in per_person]
+        for i, name in enumerate(made_up)
+    ]
+    steps = [step_for(structure, name, earlier) for name, earlier in zip(made_up, readable, strict=True)]
+    trees: Arrays = {}
+    for i, step in enumerate(steps):
+        trees |= {f"{kind}.{i}": array for kind, array in _arrays(structure, step, rows).items()}
+    layout = Layout(context=tuple(context), turns=tuple(steps))
+    sizes = {name: variable.size for name, variable in structure.variables.items()}
+    rake_covariances(TreeSampler(layout, sizes, trees), structure, readable, rows)
+    return StandIns(StandInSpec(shared=tuple(structure.fixed), layout=layout), trees, structure.spec)

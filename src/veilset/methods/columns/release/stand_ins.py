@@ -41,7 +41,8 @@ class TreeSampler:
 
     For step i, `trees` holds "nodes.i" (nodes, 4): left child, right child, partner, and the last state that goes left;
     "odds.i" (nodes, states), in whole numbers; and "effects.i" (states of all partners, states), which add to their
-    logs.
+    logs. A step may also have a tilt, which learn/covariances.py explains: "tilting.i", the places in the layout of the
+    columns that it reads; "loadings.i" (their states, terms); and "terms.i" (states, terms).
     """
 
     layout: Layout
@@ -52,20 +53,40 @@ class TreeSampler:
     def _rules(self) -> list[RuleIndex | None]:
         return rule_indexes(self.layout, self.sizes)
 
+    @cached_property
+    def _columns(self) -> tuple[str, ...]:
+        return self.layout.columns
+
+    def _summed(self, table: np.ndarray, cells: np.ndarray, names: Sequence[str]) -> np.ndarray:
+        """The sum of the rows of `table` that stand for each row's `cells` (columns, rows) in these columns."""
+        starts = np.cumsum([0, *(self.sizes[name] for name in names[:-1])])
+        return table.take(cells + starts[:, None], axis=0).sum(axis=0, dtype=float)
+
+    def odds(self, i: int, released: Arrays, count: int) -> np.ndarray:
+        """(states, rows) of step i, for `count` rows."""
+        step, rules, trees = self.layout.turns[i], self._rules[i], self.trees
+        partners = np.array([released[name] for name in step.partners] or [np.zeros(count, int)])
+        logits = self._summed(trees[f"effects.{i}"], partners, step.partners)
+        if f"tilting.{i}" in trees:
+            names = [self._columns[place] for place in trees[f"tilting.{i}"].tolist()]
+            loadings = self._summed(trees[f"loadings.{i}"], np.array([released[name] for name in names]), names)
+            logits += loadings @ trees[f"terms.{i}"].T
+        factors = np.exp(np.maximum(logits - np.max(logits, axis=1, keepdims=True), -600))  # never quite 0
+        table = trees[f"odds.{i}"]
+        odds = (table[leaves_of(trees[f"nodes.{i}"], partners)] * factors).T
+        if rules:  # where they forbid all that a leaf holds, the whole column's odds serve
+            allowed = ~rules.forbidden(rules.active(released))
+            for fallback in (odds * allowed, table[0][:, None] * allowed)[::-1]:
+                odds = np.where(fallback.any(axis=0), fallback, odds)
+        return odds
+
+    def draw(self, i: int, released: Arrays, uniforms: np.ndarray) -> np.ndarray:
+        below = self.odds(i, released, len(uniforms)).cumsum(axis=0)
+        return (below < uniforms * below[-1]).sum(axis=0)
+
     def run(self, states: Arrays, released: Arrays, uniforms: np.ndarray) -> None:
-        for i, (step, rules) in enumerate(zip(self.layout.turns, self._rules, strict=True)):
-            table, effects = self.trees[f"odds.{i}"], self.trees[f"effects.{i}"].astype(float)
-            partners = np.array([released[name] for name in step.partners] or [np.zeros(uniforms.shape[1], int)])
-            starts = np.cumsum([0, *(self.sizes[name] for name in step.partners)])
-            logits = sum(effects[start + cells] for start, cells in zip(starts, partners, strict=False))
-            factors = np.exp(np.maximum(logits - np.max(logits, axis=1, keepdims=True), -600))  # never quite 0
-            odds = (table[leaves_of(self.trees[f"nodes.{i}"], partners)] * factors).T
-            if rules:  # where they forbid all that a leaf holds, the whole column's odds serve
-                allowed = ~rules.forbidden(rules.active(released))
-                for fallback in (odds * allowed, table[0][:, None] * allowed)[::-1]:
-                    odds = np.where(fallback.any(axis=0), fallback, odds)
-            below = odds.cumsum(axis=0)
-            released[step.column] = (below < uniforms[i] * below[-1]).sum(axis=0)
+        for i, name in enumerate(self.layout.altered):
+            released[name] = self.draw(i, released, uniforms[i])
 
 
 class StandInSpec(Frozen):
