@@ -81,6 +81,14 @@ def test_the_shuffled_control_catches_a_split_that_has_people_on_both_sides(rng)
     assert controls.shuffled(views, label, sound, 0).interval[0] < verdict.SHUFFLED_MOST
 
 
+def test_one_unlucky_shuffle_does_not_cost_a_small_table_its_pass():
+    rng = np.random.default_rng(110)  # of 150 seeds, the one whose first shuffle raises the alarm
+    views, label, split = parts({"x": rng.normal(size=300)}, rng.integers(2, size=300), np.arange(300))
+    unlucky = replace(label, codes=np.random.default_rng(1).permutation(label.codes))
+    assert attack.attack(views, unlucky, split, 0, attackers.STRONG).interval[0] > verdict.SHUFFLED_MOST
+    assert controls.shuffled(views, label, split, 0).interval[0] < verdict.SHUFFLED_MOST
+
+
 @pytest.mark.parametrize(
     ("members", "others", "expected"), [(40, 0, True), (22, 0, True), (60, 20, False), (6, 0, False)]
 )
