@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from veilset import InputError, ReadOptions, limits
@@ -74,3 +75,12 @@ def test_positions_and_messages_count_rows_of_the_whole_table(tmp_path):
     last = data.positions[-1]
     with pytest.raises(InputError, match=f"row {last + 1} of column 'person'"):
         prepared(TABLE.with_columns(TABLE["person"].cast(str).scatter(int(last), "oops")))
+
+
+def test_a_sample_does_not_keep_the_text_of_the_other_rows_in_memory(tmp_path):
+    table = TABLE.with_columns(note=pl.col("row").cast(pl.String).str.zfill(200))
+    table.write_parquet(tmp_path / "a.parquet")
+    before = pa.total_allocated_bytes()
+    rows = read_rows(tmp_path / "a.parquet", Roles(), ReadOptions())
+    assert rows.frame.equals(table[rows.positions])
+    assert pa.total_allocated_bytes() - before < table.estimated_size() / 3

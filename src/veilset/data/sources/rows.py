@@ -96,6 +96,11 @@ def _chosen(tickets: np.ndarray, rates: np.ndarray) -> np.ndarray:
     return chosen
 
 
+def _with_own_text(part: pl.DataFrame) -> pl.DataFrame:
+    """Filtered text only points into its batch, so a sample would keep the text of the whole file in memory."""
+    return part.with_columns(pl.Series(column.name, column.to_arrow()) for column in part if column.dtype == pl.String)
+
+
 def _sample(batches: Iterable[pl.DataFrame], roles: Roles) -> tuple[pl.DataFrame, np.ndarray, int]:
     """The sampled rows, their positions, and the number of all rows.
 
@@ -114,7 +119,7 @@ def _sample(batches: Iterable[pl.DataFrame], roles: Roles) -> tuple[pl.DataFrame
             has_enough = len(lowest_people) == limits.SAMPLE_PEOPLE
             rates[1] = max(rates[1], lowest_people[-1] if has_enough else 1)
         kept: np.ndarray = np.logical_or.reduce(tickets <= rates[:, None])
-        parts.append(batch if kept.all() else batch.filter(kept))
+        parts.append(batch if kept.all() else _with_own_text(batch.filter(kept)))
         places.append(total + np.flatnonzero(kept))
         total += batch.height
     frame, positions = pl.concat(parts), np.concatenate(places)
