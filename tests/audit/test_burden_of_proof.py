@@ -11,7 +11,7 @@ from tests.audit.test_false_pass import found_by
 from tests.support.prepared import prepared
 from veilset.audit import attack, attackers, controls, verdict
 from veilset.audit.attack import Guesses
-from veilset.audit.attackers.informed import ON_FRESH_DRAWS, Informed, WhiteBox
+from veilset.audit.attackers.informed import ON_FRESH_DRAWS, Answers, Informed, WhiteBox
 from veilset.audit.features.readings import views_of
 from veilset.audit.release import Attacked
 from veilset.audit.threats import exposure, side_information
@@ -232,6 +232,22 @@ def test_the_informed_attacker_reads_known_cells_and_fresh_draws(nudged):
     assert {attackers.INFORMED, attackers.INFORMED + ON_FRESH_DRAWS} <= {result.name for result in leak.attackers}
     assert leak.interval[1] == max(result.interval[1] for result in leak.attackers)
     assert (leak.known.added.auc > 0.75, leak.single_known) == (True, None)
+
+
+@pytest.mark.usefixtures("few_attackers")
+def test_validation_rows_that_the_informed_attacker_has_learned_are_no_evidence_on_a_crossed_label(rng, monkeypatch):
+    def by_heart(_, question, label, data):
+        chances = rng.dirichlet([1, 1], len(data.split.audit))
+        guesses = Guesses(np.eye(2)[label.codes[data.split.validation]], chances, np.zeros(len(chances), int))
+        return Answers({"release": {attackers.INFORMED: guesses}}, [])
+
+    monkeypatch.setattr(WhiteBox, "answer", by_heart)
+    frame = pl.DataFrame({"s": rng.integers(2, size=30_000), "t": rng.integers(2, size=30_000)})
+    data = prepared(frame.with_columns(x=rng.normal(size=30_000)), Roles(sensitive=("s", "t")))
+    attacked = Attacked(data.frame[["x"]], data, Settings(), WhiteBox(Nudging(), data, Informed(0)))
+    attacked.run(NO_BARS, {}, to_the_end=True, in_full=True)
+    assert attacked.leaks["s"].attacker == attackers.INFORMED
+    assert verdict.upper_bounds(attacked.leaks["s × t"], 0.6)["release"] < 0.6
 
 
 @pytest.mark.usefixtures("few_attackers")

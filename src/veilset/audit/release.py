@@ -124,7 +124,10 @@ class Attacked:
         if answers:
             yield answers.guesses["release"]
         if label.crossed:
-            yield {EACH_COLUMN: attack.combined([self._best[name] for name in label.crossed], label)}
+            # The name passes on that a part has learned from the validation rows, which are then no evidence.
+            is_informed = any(attackers.INFORMED in self.leaks[name].attacker for name in label.crossed)
+            name = f"{EACH_COLUMN}, {attackers.INFORMED}" if is_informed else EACH_COLUMN
+            yield {name: attack.combined([self._best[column] for column in label.crossed], label)}
         yield from self._guesses(self.views, label, progress, in_full=in_full)
 
     def _beside_known(self, known: Known, label: Label, answers: Answers | None, *, projects: bool) -> SideInformation:
