@@ -8,8 +8,7 @@ those of state z, each logit gets
     offset(z) + xᵀ W t(z)
 
 such that the made-up rows have the wanted shares of the states, and the wanted means of x tᵀ. The second term is the
-*tilt*. No other change of the model reaches those at a lower relative entropy (Csiszár, "I-Divergence Geometry of
-Probability Distributions and Minimization Problems", 1975).
+*tilt*. No other change of the model reaches those at a lower relative entropy: it is an I-projection.
 """
 
 from collections.abc import Sequence
@@ -18,15 +17,15 @@ import numpy as np
 from scipy.optimize import minimize
 
 from veilset import limits
+from veilset.methods.columns.calibration.moments import CLIPPED
 from veilset.methods.columns.learn.raking import raked_logits
 from veilset.methods.columns.learn.structure import Structure
 from veilset.methods.columns.release.channel import on_grid
 from veilset.methods.columns.release.stand_ins import TreeSampler
 
-MADE_UP_ROWS = 12_000  # on communities, a third of that leaves clearly larger errors
+MADE_UP_ROWS = 12_000  # their own sampling error stays in the tilt
 MOST_TERMS = 160  # of the earlier columns that one step reads, the most closely tied first
 MOST_CATEGORIES = 8  # of one column that become terms, the commonest first
-CLIPPED = 0.005  # of an amount's values at each end, as in the calibration
 RIDGE = 1  # in rows. It keeps a change finite where the table's rules put the wanted figures out of reach
 SWEEPS, ITERATIONS = 6, 15  # for the offsets, and for the tilt. More gain little on communities
 
@@ -49,7 +48,7 @@ def terms_of(structure: Structure, name: str) -> np.ndarray:
     return on_grid(terms[:, deviations > 0] / deviations[deviations > 0])
 
 
-def _projection(
+def _solved_tilt(
     chances: np.ndarray, x: np.ndarray, terms: np.ndarray, wanted: np.ndarray, curvature: np.ndarray, ridge: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The offsets (states,) and W under which x tᵀ has the `wanted` means, and each state keeps its share.
@@ -84,7 +83,7 @@ def _tilt(
 
     `chances` (rows, states) and `x` (rows, earlier terms) are of the made-up rows. A small table's covariances are
     partly sampling error, and stand-ins that copied it could be told from other people's rows. So the gap is closed
-    only by the share of it that such error does not explain (James and Stein, "Estimation with Quadratic Loss", 1961).
+    only by the share of it that such error does not explain, as in James–Stein shrinkage.
     """
     mean, ridge = x.mean(axis=0), RIDGE / len(real_x)
     directions = np.linalg.eigh((x - mean).T @ (x - mean)).eigenvectors
@@ -99,7 +98,7 @@ def _tilt(
     closed = 1 - freedom / np.maximum(chi_squared, freedom)
     if not closed.any():
         return None
-    offsets, weights = _projection(chances, x, terms, reached + closed * gap, curvature, ridge)
+    offsets, weights = _solved_tilt(chances, x, terms, reached + closed * gap, curvature, ridge)
     return offsets - terms @ (mean @ directions @ weights), directions @ weights
 
 

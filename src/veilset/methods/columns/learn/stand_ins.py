@@ -74,6 +74,5 @@ def learn_stand_ins(structure: Structure, rows: np.ndarray) -> StandIns | None:
     for i, step in enumerate(steps):
         trees |= {f"{kind}.{i}": array for kind, array in _arrays(structure, step, rows).items()}
     layout = Layout(context=tuple(context), turns=tuple(steps))
-    sizes = {name: variable.size for name, variable in structure.variables.items()}
-    rake_covariances(TreeSampler(layout, sizes, trees), structure, readable, rows)
+    rake_covariances(TreeSampler(layout, structure.spec.sizes, trees), structure, readable, rows)
     return StandIns(StandInSpec(shared=tuple(structure.fixed), layout=layout), trees, structure.spec)

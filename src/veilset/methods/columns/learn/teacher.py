@@ -31,8 +31,8 @@ WEIGHT_SPREAD = 0.3  # the prior standard deviation of a model's weight, around 
 def stacking_weights(log_probabilities: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """The weights w ≥ 0 for which softmax(Σ w × log_probabilities) best foretells `classes`.
 
-    This is stacking (Wolpert, "Stacked Generalization", 1992). `log_probabilities` is (models, rows, classes), on rows
-    that no model has seen. With few rows, the weights stay near those of the geometric mean.
+    This is stacking. `log_probabilities` is (models, rows, classes), on rows that no model has seen.
+    With few rows, the weights stay near those of the geometric mean.
     """
     equal = np.full(len(log_probabilities), 1 / len(log_probabilities))
 

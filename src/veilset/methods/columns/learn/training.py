@@ -87,7 +87,7 @@ class Trainer:
         """
         self.structure, self.layout, self.pool, self.rng = structure, layout, pool, rng
         self.factors, self.softness = factors, softness
-        self.channel = Channel(layout, {name: variable.size for name, variable in structure.variables.items()}, {})
+        self.channel = Channel(layout, structure.spec.sizes, {})
         self.shares = [torch.tensor(structure.shares[name], dtype=torch.float32) for name in layout.altered]
         self.trained: Arrays = {}
 

@@ -44,6 +44,11 @@ class Spec(Frozen):
         return self
 
     @property
+    def sizes(self) -> dict[str, int]:
+        """How many states each variable has."""
+        return {name: variable.size for name, variable in self.variables.items()}
+
+    @property
     def followers(self) -> set[str]:
         """The columns that have no states of their own to alter: recodes, summaries, and the members of blocks."""
         looked_up = {relation.column for relation in self.relations if isinstance(relation, Recode | Summary)}

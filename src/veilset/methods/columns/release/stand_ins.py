@@ -53,10 +53,6 @@ class TreeSampler:
     def _rules(self) -> list[RuleIndex | None]:
         return rule_indexes(self.layout, self.sizes)
 
-    @cached_property
-    def _columns(self) -> tuple[str, ...]:
-        return self.layout.columns
-
     def _summed(self, table: np.ndarray, cells: np.ndarray, names: Sequence[str]) -> np.ndarray:
         """The sum of the rows of `table` that stand for each row's `cells` (columns, rows) in these columns."""
         starts = np.cumsum([0, *(self.sizes[name] for name in names[:-1])])
@@ -68,7 +64,8 @@ class TreeSampler:
         partners = np.array([released[name] for name in step.partners] or [np.zeros(count, int)])
         logits = self._summed(trees[f"effects.{i}"], partners, step.partners)
         if f"tilting.{i}" in trees:
-            names = [self._columns[place] for place in trees[f"tilting.{i}"].tolist()]
+            columns = self.layout.columns
+            names = [columns[place] for place in trees[f"tilting.{i}"].tolist()]
             loadings = self._summed(trees[f"loadings.{i}"], np.array([released[name] for name in names]), names)
             logits += loadings @ trees[f"terms.{i}"].T
         factors = np.exp(np.maximum(logits - np.max(logits, axis=1, keepdims=True), -600))  # never quite 0
@@ -103,8 +100,8 @@ class StandIns:
 
     @cached_property
     def _maker(self) -> Mechanism:
-        layout, sizes = self.spec.layout, {name: variable.size for name, variable in self.table.variables.items()}
-        sampler = TreeSampler(layout, sizes, self.trees)
+        layout = self.spec.layout
+        sampler = TreeSampler(layout, self.table.sizes, self.trees)
         return Mechanism(self.table.model_copy(update={"layouts": (layout,)}), [sampler], makes_up=True)
 
     def made_up(self, values: Arrays, key: Key, who: Identities, as_is: Sequence[str]) -> Arrays:
